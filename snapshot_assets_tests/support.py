@@ -101,6 +101,15 @@ def write_dataset(root, files, dataset="works", date="2026-02-01", manifest=True
     return folder
 
 
+def add_files(root, files):
+    """Write more works, and list them in the manifest beside those that it has."""
+    path = Path(root) / "snapshot" / "data" / "jsonl" / "works" / "manifest.json"
+    manifest = json.loads(path.read_text())
+    write_dataset(root, files)
+    manifest["files"] += json.loads(path.read_text())["files"]
+    path.write_text(json.dumps(manifest))
+
+
 @contextmanager
 def small_disk(folder, megabytes):
     """A real file system of that size at `folder`. Yields `resize(megabytes)`."""
