@@ -26,7 +26,7 @@ from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import log
 from snapshot_assets.core.settings import parse_size
 from snapshot_assets.release.layout import Layout, read_record
-from snapshot_assets.release.manifest import SourceFile
+from snapshot_assets.release.manifest import SourceFile, refuse_shared_outputs
 from snapshot_assets.release.receipts import retire
 from snapshot_assets.release.shrink import guard_shrink
 from snapshot_assets.release.survey import DatasetState, FileState, State, survey
@@ -53,6 +53,7 @@ def convert(
     started, root, split = time.perf_counter(), Root.at(root_dir), parse_size(split_size)
     plan = load_profile(profile, performance_config, workers, max_memory_mb)
     states = survey(root, datasets, source_format)
+    refuse_split_clashes(states, split)
     guard_shrink(states, accept_shrink)
     named = [_named_file(root, states, Path(path).expanduser()) for path in input_files]
     files = list({file.source: file for file in named}.values()) or [
@@ -181,6 +182,11 @@ def _named_file(root: Root, states: Sequence[DatasetState], path: Path) -> FileS
             f"in {root}. Where there is a manifest, only its files count."
         )
     return found[0]
+
+
+def refuse_split_clashes(states: Iterable[DatasetState], split_size: int) -> None:
+    for state in states:
+        refuse_shared_outputs((file.source for file in state.files), split_size)
 
 
 def require_room(root: Root, files: Iterable[FileState]) -> None:

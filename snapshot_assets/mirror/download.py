@@ -11,7 +11,7 @@ from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.core.text import command_line, human_bytes
+from snapshot_assets.core.text import human_bytes
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.file import Step, process_file
 from snapshot_assets.mirror.report import MirrorReport, PlanReport
@@ -19,12 +19,11 @@ from snapshot_assets.mirror.tally import Tally
 from snapshot_assets.mirror.update import Update, begin_update
 from snapshot_assets.release.catalogue import read_catalogue
 from snapshot_assets.release.integrity import check_raw
-from snapshot_assets.release.ledger import download_command
 from snapshot_assets.release.logs import damaged_logs
 from snapshot_assets.release.manifest import SourceFile
 from snapshot_assets.release.origin import OPENALEX_BUCKET, Origin
 from snapshot_assets.release.plan import plan_dataset
-from snapshot_assets.release.survey import DatasetState, FileState, survey
+from snapshot_assets.release.survey import DatasetState, FileState, finish_command, refetch_command, survey
 from snapshot_assets.release.transfer import CONNECTIONS
 
 _STEPS = frozenset({Step.DOWNLOAD})
@@ -66,9 +65,7 @@ def download(
     tally.count(update.todo, _fetch_all(root, update, connections))
     finished = tally.finish(update)
     arrived = (tally.outcomes or update.changes) and finished.ok and not tally.failures
-    report = tally.report(
-        update, finished, next_command=command_line("all", "--root-dir", root) if arrived else None
-    )
+    report = tally.report(update, finished, next_command=finish_command(update.datasets) if arrived else None)
     if tally.outcomes:
         report.save(root, "download")
     return report
@@ -167,7 +164,7 @@ def verify_download(
         discarded=sum(file.discarded and not file.has_raw for file in files),
         failed_files=tuple(sorted(failures)),
         seconds=round(time.perf_counter() - started, 2),
-        next_command=download_command(root, [s.name for s in hurt], hurt[0].ledger) if hurt else None,
+        next_command=refetch_command(hurt) if hurt else None,
         problems=(
             *differences,
             *(problem for found in logs.values() for problem in found),

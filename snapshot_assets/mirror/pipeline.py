@@ -8,7 +8,7 @@ from snapshot_assets.convert.file import needs_converting
 from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.convert.pool import run_files
 from snapshot_assets.convert.profiles import Profile, load_profile
-from snapshot_assets.convert.run import conversion_warnings, log_plan
+from snapshot_assets.convert.run import conversion_warnings, log_plan, refuse_split_clashes
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import log
@@ -102,6 +102,7 @@ class _Work:
     deep: bool
 
     def run(self, update: Update, profile: Profile, tally: Tally) -> UpdateReport:
+        refuse_split_clashes(update.datasets, self.split_size)
         tally.begin(update)
         todo = self._todo(update)
         for state in update.datasets:

@@ -12,8 +12,15 @@ from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import command_line, human_bytes
 from snapshot_assets.index.freshness import IndexStatus, index_status
-from snapshot_assets.release.ledger import download_command
-from snapshot_assets.release.survey import DatasetState, FileState, State, dataset_names, survey
+from snapshot_assets.release.survey import (
+    DatasetState,
+    FileState,
+    State,
+    dataset_names,
+    finish_command,
+    refetch_command,
+    survey,
+)
 
 
 class DatasetStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -138,13 +145,13 @@ def _next_command(
     names: list[str],
     source_format: str | None,
 ) -> str | None:
-    scope = ["--root-dir", root, *(word for name in names for word in ("--dataset", name))]
     if adopting := [state.name for state in states if any(file.awaits_rewrite for file in state.files)]:
         return command_line("schema", "--adopt", "--root-dir", root, "--dataset", adopting[0])
     if lacking := [state for state in states if any(_needs_source(state, file) for file in state.files)]:
-        return download_command(root, [state.name for state in lacking], lacking[0].ledger)
-    if any(row.verified < row.files or row.departed for row in rows):
-        return command_line("all", *scope, *(["--source-format", source_format] if source_format else []))
+        return refetch_command(lacking)
+    if any(state.is_behind for state in states):
+        return finish_command(states, names, *(["--source-format", source_format] if source_format else []))
+    scope = ["--root-dir", root, *(word for name in names for word in ("--dataset", name))]
     return command_line("index", *scope) if any(row.index != "fresh" for row in rows) else None
 
 

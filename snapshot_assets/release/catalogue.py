@@ -12,7 +12,7 @@ from snapshot_assets.core.text import human_bytes
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.release.layout import MERGED_IDS, PREFERENCE, Layout, is_part, marks_dataset
 from snapshot_assets.release.ledger import Ledger
-from snapshot_assets.release.manifest import MANIFEST_NAMES, Manifest, parse_manifest
+from snapshot_assets.release.manifest import MANIFEST_NAMES, Manifest, parse_manifest, refuse_shared_outputs
 from snapshot_assets.release.store import Entry, MovedError, Store
 from snapshot_assets.release.transfer import CONNECTIONS, read_from
 
@@ -63,6 +63,12 @@ def read_catalogue(
 ) -> Catalogue:
     """Read the named datasets, or all. `held` gives the layouts that the mirror cannot change."""
     base, found = _find_datasets(store)
+    # From inside, such a folder looks like the pre-2026 layout, which the root would then keep for good.
+    if not base and store.name in (Layout.JSONL, Layout.PARQUET) and Layout.LEGACY not in held.values():
+        raise InputError(
+            f"{store.address('')} is one format of a release. Give --source without its /{store.name}, "
+            f"and --source-format {store.name}."
+        )
     known = {layout.source_format for layout in held.values()}
     offered = {layout.source_format for layouts in found.values() for layout in layouts}
     wanted = source_format or min(known & offered or offered)  # jsonl before parquet
@@ -149,6 +155,7 @@ def _offer(store: Store, base: str, dataset: str, layout: Layout, merges: dict[s
     manifest = parse_manifest(text, dataset, address)
     if alien := next((file.path for file in manifest.files if not is_part(file.path, layout)), None):
         raise InputError(f"{address} lists {alien!r}, which is not a {layout.suffix} part. Check --source.")
+    refuse_shared_outputs(manifest.files)
     return Offer(dataset, layout, base, entries, logs, name, text, manifest, bool(published))
 
 

@@ -151,8 +151,14 @@ def is_awaited(root: Root, dataset: str, path: str, ledger: Ledger | None) -> bo
     return not (stamp and wanted and stamp.version == wanted.version)
 
 
-def download_command(root: Root, datasets: Iterable[str], ledger: Ledger | None) -> str:
+def all_command(root: Root, datasets: Iterable[str], split_size: int, *flags: str) -> str:
+    """`split_size` is that of the datasets, since `all` with any other converts their files again."""
+    named = (word for dataset in datasets for word in ("--dataset", dataset))
+    split = ("--split-size", split_size) if split_size else ()
+    return command_line("all", "--root-dir", root, *flags, *named, *split)
+
+
+def download_command(root: Root, datasets: Iterable[str], ledger: Ledger | None, split_size: int = 0) -> str:
     """The command that fetches what these datasets lack, and carries on to the indexes."""
     flags = ledger.flags if ledger else ("--source", OPENALEX_BUCKET)
-    named = (word for dataset in datasets for word in ("--dataset", dataset))
-    return command_line("all", "--root-dir", root, *flags, *named)
+    return all_command(root, datasets, split_size, *flags)

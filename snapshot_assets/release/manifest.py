@@ -1,6 +1,7 @@
 """Manifests, in both of the shapes that OpenAlex has published."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from snapshot_assets.core.errors import InputError
 MANIFEST_NAMES = ("manifest.json", "manifest")
 # No part may start with a dot or hold a backslash or a colon, so a path stays inside its dataset's folder.
 _SAFE_PATH = re.compile(r"\w[\w=.+ -]{0,127}(/\w[\w=.+ -]{0,127}){0,7}")
+_NUMBERED = re.compile(r"(.*)_\d{3}")
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
@@ -29,9 +31,30 @@ class SourceFile(msgspec.Struct, frozen=True):
         return f"{self.dataset}/{self.path}"
 
     @property
+    def stem(self) -> str:
+        """The path without its endings, which names the file's Parquet."""
+        return self.path.rpartition(".")[0].removesuffix(".jsonl").removesuffix(".json")
+
+    @property
     def key(self) -> str:
         """The Dagster partition key."""
         return f"{self.name}@{self.size}"
+
+
+def refuse_shared_outputs(sources: Iterable[SourceFile], split_size: int = 0) -> None:
+    """Fail if the Parquet of one of a dataset's files could replace that of another."""
+    by_stem: dict[str, SourceFile] = {}
+    pairs = [(by_stem.setdefault(source.stem, source), source) for source in sources]
+    for stem, source in by_stem.items() if split_size else ():
+        numbered = _NUMBERED.fullmatch(stem)
+        if numbered and (whole := by_stem.get(numbered[1])) and whole.size > split_size:
+            pairs.append((whole, source))
+    for first, second in pairs:
+        if first is not second:
+            raise InputError(
+                f"{first.name} and {second.name} would be converted to the same Parquet file. "
+                "Rename or remove one of them, in the manifest too."
+            )
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -24,6 +24,7 @@ REGION = "us-east-1"
 class S3Store:
     def __init__(self, bucket: str, prefix: str, endpoint: str | None, aws_profile: str | None) -> None:
         self.bucket, self.prefix, self.aws_profile = bucket, prefix, aws_profile
+        self.name = prefix.rstrip("/").rpartition("/")[2]
         self.at = f" at {endpoint}" if endpoint else ""
         # Without this, AWS_PROFILE would be read even for anonymous access.
         session = botocore.session.Session({"profile": (None, None, aws_profile, None)})

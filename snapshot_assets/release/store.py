@@ -40,6 +40,9 @@ class DroppedError(ServiceError):
 class Store(Protocol):
     """Keys have forward slashes, and the key of a folder ends with one."""
 
+    name: str
+    """The last part of its path."""
+
     def address(self, key: str) -> str:
         """The key as it is shown to people."""
 
@@ -60,7 +63,7 @@ class FolderStore:
                 f"The source {path} is not a folder. Give a folder that holds data/, s3://BUCKET[/PREFIX] "
                 "or http(s)://HOST/BUCKET[/PREFIX]."
             )
-        self.path = path
+        self.path, self.name = path, path.name
 
     def address(self, key: str) -> str:
         return str(self.path / key)

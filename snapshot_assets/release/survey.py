@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -22,8 +22,21 @@ from snapshot_assets.release.layout import (
     read_record,
     removal_logs,
 )
-from snapshot_assets.release.ledger import Ledger, Stamp, download_command, is_awaited, read_ledger
-from snapshot_assets.release.manifest import Manifest, SourceFile, read_manifest, release_of
+from snapshot_assets.release.ledger import (
+    Ledger,
+    Stamp,
+    all_command,
+    download_command,
+    is_awaited,
+    read_ledger,
+)
+from snapshot_assets.release.manifest import (
+    Manifest,
+    SourceFile,
+    read_manifest,
+    refuse_shared_outputs,
+    release_of,
+)
 from snapshot_assets.release.receipts import Receipt, read_receipt, read_receipts
 
 _OTHER_SCHEMA = "it was written with another schema; run `schema --adopt` to rewrite it"
@@ -97,6 +110,15 @@ class DatasetState:
         newest = self.files[-1].source.path if self.files else ""
         return release_of(self.manifest.date if self.manifest else None, newest)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether files have yet to be converted, verified or retired."""
+        return bool(self.departed) or len(self.having(State.VERIFIED)) < len(self.files)
+
+    @property
+    def split_size(self) -> int:
+        return _split_size([file.receipt for file in self.files if file.receipt])
+
     def removal_logs(self) -> list[Path]:
         return removal_logs(self.root, self.name, self.layout)
 
@@ -126,6 +148,28 @@ class DatasetState:
         receipts = [*(file.receipt for file in self.files if file.receipt), *self.departed]
         ours = {output.path for receipt in receipts for output in receipt.outputs}
         return [path for path in files_below(self.root.parquet / self.name, ".parquet") if path not in ours]
+
+
+def _split_size(receipts: Collection[Receipt]) -> int:
+    """The `--split-size` that most of these files were converted with."""
+    # The receipt of a very large file holds a larger size than was asked for.
+    size = min((receipt.split_size for receipt in receipts if receipt.split_size), default=0)
+    split = [bool(receipt.split_size) for receipt in receipts if receipt.source.size > size]
+    return size if 2 * sum(split) >= len(split) else 0
+
+
+def finish_command(states: Sequence[DatasetState], names: Sequence[str] = (), *flags: str) -> str:
+    """The `all` that converts and indexes. One split size may not suit all, so it then takes one dataset."""
+    first = next((state for state in states if state.is_behind), states[0])
+    split = any(state.split_size for state in states)
+    return all_command(first.root, [first.name] if split else names, first.split_size, *flags)
+
+
+def refetch_command(lacking: Sequence[DatasetState]) -> str:
+    """The command that fetches what the first of these datasets lacks, and those split like it."""
+    first = lacking[0]
+    alike = [state.name for state in lacking if state.split_size == first.split_size]
+    return download_command(first.root, alike, first.ledger, first.split_size)
 
 
 def dataset_names(datasets: Iterable[str]) -> list[str]:
@@ -174,6 +218,7 @@ def survey_dataset(root: Root, name: str, layout: Layout, found: Iterable[Layout
     manifest = read_manifest(folder, name)
     judge = _Judge(root, name, layout)
     receipts = read_receipts(root, name)
+    judge.split_size = _split_size(receipts.values())
     if manifest:
         sources = manifest.files
     else:
@@ -181,6 +226,7 @@ def survey_dataset(root: Root, name: str, layout: Layout, found: Iterable[Layout
         # With every raw file gone, as with an unmounted disk, nothing says that the release has changed.
         kept = {path: r.listed_size for path, r in receipts.items() if r.discarded or not sizes}
         sources = tuple(SourceFile(name, path, size) for path, size in sorted((kept | sizes).items()))
+    refuse_shared_outputs(sources, judge.split_size)
     files = tuple(judge.file(source, receipts.pop(source.path, None)) for source in sources)
     others = tuple(other for other in found if other is not layout)
     departed = tuple(receipts.values())
@@ -195,7 +241,9 @@ def _parts(root: Root, dataset: str, layout: Layout) -> list[str]:
 def inspect(root: Root, source: SourceFile, layout: Layout) -> FileState:
     """The state of one file now. Call it under the file's lock before acting on a survey."""
     judge = _Judge(root, source.dataset, layout)
-    return judge.file(source, read_receipt(root, source.dataset, source.path))
+    receipt = read_receipt(root, source.dataset, source.path)
+    judge.split_size = receipt.split_size if receipt else 0
+    return judge.file(source, receipt)
 
 
 class _Judge:
@@ -205,13 +253,14 @@ class _Judge:
         self.root, self.dataset, self.layout = root, dataset, layout
         self.raw_folder = root.raw / layout.folder(dataset)
         self.outputs = str(root.parquet / dataset)
+        self.split_size = 0
         self.record = read_record(root, dataset)
         ledger = read_ledger(root, dataset)
         self.ledger = ledger if ledger and ledger.layout is layout else None
 
     @functools.cached_property
     def remedy(self) -> str:
-        return f"run `{download_command(self.root, [self.dataset], self.ledger)}`"
+        return f"run `{download_command(self.root, [self.dataset], self.ledger, self.split_size)}`"
 
     def file(self, source: SourceFile, receipt: Receipt | None) -> FileState:
         stat = _stat(f"{self.raw_folder}/{source.path}")

@@ -312,3 +312,12 @@ def test_verify_download_notices_a_newer_release_at_the_source(root, a, b):
     sa.download(root, source=a)
     (problem,) = report("verify_download", root, "--source", b, exit_code=1)["problems"]
     assert "works differs" in problem
+
+
+def test_the_folder_of_one_format_is_not_taken_for_the_old_layout(root, bucket, a):
+    bucket.publish(a)
+    for release in (f"{a}/snapshot/data", f"{bucket.url}/data"):
+        assert "without its /jsonl" in refusal("download", root, "--source", f"{release}/jsonl/")
+        assert not root.exists()
+    report("download", root, "--source", release)
+    assert files_of(root / "snapshot") == files_of(a / "snapshot")

@@ -106,3 +106,20 @@ def test_status_leads_on_from_a_stopped_adoption(root, tmp_path, monkeypatch, da
 
 def test_an_empty_source_is_not_taken_for_none(a):
     assert "--source" in cli("all", "--root-dir", a, "--source", "", exit_code=2).stderr
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+@pytest.mark.parametrize(
+    ("ending", "flags"), [(".jsonl.gz", []), (".json.gz", []), ("_001.gz", ["--split-size", 100])]
+)
+def test_two_raw_files_never_share_a_parquet_file(root, tmp_path, manifest, ending, flags):
+    twin = part().replace(".gz", ending)
+    write_dataset(root, {part(): [work(1)], twin: [{"id": "https://openalex.org/W2"}]}, manifest=manifest)
+    for command in ("convert", "all"):
+        error = refusal(command, root, *flags)
+        assert part() in error and twin in error and "same Parquet file" in error
+    if manifest:
+        assert "same Parquet file" in refusal("all", tmp_path / "copy", "--source", root, *flags)
+    assert list(tmp_path.rglob("*.parquet")) == []
+    if flags:
+        assert sa.run_all(root).ok

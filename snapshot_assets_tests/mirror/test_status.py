@@ -1,12 +1,24 @@
 import shlex
 import shutil
 
+import pytest
+
 import snapshot_assets as sa
 from snapshot_assets.core.paths import Root
 from snapshot_assets.mirror.file import steps_for
 from snapshot_assets.mirror.update import begin_update
 from snapshot_assets.release.origin import Origin
-from snapshot_assets_tests.mirror.releases import GONE, KEPT, SHRUNK, converted, files_of, flip_bit, report
+from snapshot_assets_tests.mirror.releases import (
+    GONE,
+    KEPT,
+    SHRUNK,
+    converted,
+    files_of,
+    flip_bit,
+    identity,
+    raw,
+    report,
+)
 from snapshot_assets_tests.support import cli
 
 STATES = ("missing", "new", "stale", "failed", "converted", "verified")
@@ -51,3 +63,25 @@ def test_its_next_command_finishes_an_interrupted_update(root, a, b):
     assert glance(root) == ("2026-04-01", {"missing": 3, "verified": 1}, "stale", "all")
     cli(*shlex.split(sa.status(root).next_command)[1:])
     assert glance(root) == ("2026-04-01", {"verified": 4}, "fresh", None)
+
+
+@pytest.mark.parametrize("lost", ["parquet", "raw"])
+def test_its_next_command_keeps_the_split_size_of_each_dataset(root, a, lost):
+    sa.run_all(root, ["works"], source=a, split_size=100)
+    sa.run_all(root, ["publishers"], source=a)
+    gone = [*root.glob("parquet/works/*-04/*.parquet"), *([raw(root, GONE)] if lost == "raw" else [])]
+    kept = sorted(set(root.rglob("parquet/*/*/*.parquet")) - set(gone))
+    before = identity(*kept)
+    for path in gone:
+        path.unlink()
+    found = sa.status(root)
+    assert all("--split-size 100`" in warning for warning in found.warnings if "`" in warning)
+    cli(*shlex.split(found.next_command)[1:])
+    assert (identity(*kept), sa.status(root).next_command) == (before, None)
+
+
+def test_the_next_commands_of_a_download_keep_the_split_size(root, a, b):
+    sa.run_all(root, source=a, split_size=100)
+    assert sa.download(root, source=b).next_command.endswith("--split-size 100")
+    flip_bit(raw(root, KEPT))
+    assert sa.verify_download(root).next_command.endswith("--split-size 100")
