@@ -7,9 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from snapshot_assets.core import progress
 from snapshot_assets.core.report import Report
@@ -32,6 +29,10 @@ def show(report: Report, as_json: bool) -> None:
 
 
 def print_table(rows: Sequence[Mapping[str, object]], title: str = "") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(title=Text(title) if title else None)
     for name, value in rows[0].items():
         numeric = isinstance(value, int | float) and name != "Value"
@@ -82,6 +83,7 @@ def activity(to_stderr: bool) -> Iterator[None]:
 @contextmanager
 def _bars() -> Iterator[progress.Display]:
     from rich import progress as rich
+    from rich.console import Console
 
     bars = rich.Progress(
         rich.TextColumn("{task.description}", markup=False),

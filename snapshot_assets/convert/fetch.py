@@ -4,8 +4,9 @@ The page directory says where those pages are. They are copied into a small Parq
 Arrow decodes as it would any other.
 """
 
-import os
+import mmap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -74,12 +75,17 @@ def _tables(
         ]
         for end in wanted.searchsorted(group.segment_ends):
             if end > done:
-                excerpts = [_Excerpt(directory, band, chosen, wanted[done:end]) for band in bands]
-                for excerpt in excerpts:
-                    excerpt.prefetch(file)
-                arrays = {name: array for excerpt in excerpts for name, array in excerpt.read(file).items()}
+                arrays = _read(file, [_Excerpt(directory, band, chosen, wanted[done:end]) for band in bands])
                 yield pa.Table.from_arrays([arrays[name] for name in names], schema=schema)
                 done = end
+
+
+def _read(file: pa.NativeFile, excerpts: Sequence["_Excerpt"]) -> dict[str, pa.Array]:
+    """A read for each page would hand the GIL to another thread some 200 times a row. A map never does."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        for excerpt in excerpts:
+            excerpt.prefetch(mapped)
+        return {name: array for excerpt in excerpts for name, array in excerpt.read(mapped).items()}
 
 
 class _Excerpt:
@@ -104,16 +110,17 @@ class _Excerpt:
         self.leaf_sizes = pages["size"].sum(axis=1, dtype=np.int64)
         self.pages: list[tuple[int, int, int]] = pages[pages["size"] > 0].tolist()
 
-    def prefetch(self, file: pa.NativeFile) -> None:
+    def prefetch(self, file: mmap.mmap) -> None:
         """Have the disk work on all the reads at once, where the system can be told so."""
-        if hasattr(os, "posix_fadvise"):
-            descriptor = file.fileno()
-            for start, size, _ in self.pages:
-                os.posix_fadvise(descriptor, start, size, os.POSIX_FADV_WILLNEED)
+        if hasattr(mmap, "MADV_WILLNEED"):
+            with suppress(ValueError):  # a page beyond the end, which its hash will tell
+                for start, size, _ in self.pages:
+                    before = start % mmap.PAGESIZE
+                    file.madvise(mmap.MADV_WILLNEED, start - before, size + before)
 
-    def read(self, file: pa.NativeFile) -> dict[str, pa.Array]:
+    def read(self, file: mmap.mmap) -> dict[str, pa.Array]:
         length = int(self.rows[-1]) + 1  # decoding stops there
-        pages = [file.read_at(size, start) for start, size, _ in self.pages]
+        pages = [file[start : start + size] for start, size, _ in self.pages]
         if list(map(page_hash, pages)) != [expected for _, _, expected in self.pages]:
             raise DamageError("a page is damaged")
         content = b"".join([*pages, excerpt_ending(self.columns, self.leaf_sizes, self.codec, length)])
