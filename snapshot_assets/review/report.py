@@ -2,6 +2,7 @@
 
 import csv
 from datetime import date
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,17 @@ AS_THEY_ARE = (
 )
 
 
+@cache
+def template() -> jinja2.Template:
+    page = files(__package__) / "page"
+    templates = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, optimized=False
+    )
+    templates.filters |= {"n": "{:,}".format, "count": methods.count}
+    templates.globals["asset"] = lambda name: (page / name).read_text("utf-8")
+    return templates.from_string((page / "report.html").read_text("utf-8"))
+
+
 def write_report(works: RankedWorks, path: Path) -> None:
     ranking, search = works.ranking, works.ranking.provenance
     shown = ranking.order[: ranking.keypaper_count + MOST_CANDIDATES]
@@ -46,11 +58,7 @@ def write_report(works: RankedWorks, path: Path) -> None:
     duplicates = len(candidates) - candidates["likely_duplicate_of"].null_count
     entries = _entries(ranking.folder)
 
-    page = files(__package__) / "page"
-    templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    templates.filters |= {"n": "{:,}".format, "count": methods.count}
-    templates.globals["asset"] = lambda name: (page / name).read_text("utf-8")
-    html = templates.from_string((page / "report.html").read_text("utf-8")).render(
+    html = template().render(
         search=search,
         date=methods.search_date(search),
         index=methods.index_name(search),

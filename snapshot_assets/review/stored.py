@@ -21,16 +21,33 @@ LIST_STEP = re.compile(r"\.list\.\w+")
 
 def node_batches(folder: Path, fields: Collection[str], own: Collection[str] = ()) -> Iterator[pa.Table]:
     """Bibliographic `fields`, the snowball's `own` columns and `relation`, always in the same order."""
-    paths = source_paths(fields) | set(own)
+    for stored in _filled(_stored_batches(folder, source_paths(fields) | set(own))):
+        table = bibliography(pa.table(stored), fields)
+        for name in (*own, "relation"):
+            table = table.append_column(name, stored[name])
+        yield table
+
+
+def _stored_batches(folder: Path, paths: Collection[str]) -> Iterator[pa.RecordBatch]:
     for relation, path in node_files(folder):
         with _opened(path) as file:
             # Single leaves, since most of a work's bytes are in siblings that nobody exports.
             leaves = [leaf.path for leaf in file.schema if LIST_STEP.sub("", leaf.path) in paths]
             for batch in file.iter_batches(NODE_BATCH, columns=leaves):
-                table = bibliography(pa.table(batch), fields)
-                for name in own:
-                    table = table.append_column(name, batch[name])
-                yield table.append_column("relation", pa.repeat(relation, len(table)))
+                yield batch.append_column("relation", pa.repeat(relation, len(batch)))
+
+
+def _filled(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Short batches joined, since each batch compiles the patterns for names and titles anew."""
+    waiting: list[pa.RecordBatch] = []
+    for batch in batches:
+        if len(batch) >= NODE_BATCH // 2:
+            yield pa.concat_batches([*waiting, batch]) if waiting else batch
+            waiting = []
+        else:
+            waiting.append(batch)
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def edge_batches(folder: Path, *edge_types: str) -> Iterator[tuple[Ints, Ints]]:

@@ -126,15 +126,18 @@ class Workspace:
     def mark_done(self, stage: str) -> None:
         """The marker lists the files so far, to tell them from what a later stage leaves half done."""
         staged = [path for path in self.staging.rglob("[!.]*") if path.is_file()]
-        for path in staged:
+        for path in set(staged) - self._finished_files():
             files.publish(path, path)
         files.write_json(self.staging / f".{stage}.done", [str(p.relative_to(self.staging)) for p in staged])
+
+    def _finished_files(self) -> set[Path]:
+        lists = (files.read_json(m, list[str], "Use --overwrite.") for m in self.staging.glob(".*.done"))
+        return {self.staging / name for names in lists for name in names or ()}
 
     def drop_undone(self) -> None:
         """Remove what no finished stage wrote."""
         markers = set(self.staging.glob(".*.done"))
-        names = (name for m in markers for name in files.read_json(m, list[str], "Use --overwrite.") or ())
-        kept = markers | {self.staging / name for name in names}
+        kept = markers | self._finished_files()
         if not markers:
             self.clear_staging()
         for path in list(self.staging.rglob("*")):
