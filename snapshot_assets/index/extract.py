@@ -16,6 +16,7 @@ from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.index.arrays import distinct, firsts
 from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.idfile import read_identifiers
+from snapshot_assets.index.numbers import lost_digits_advice
 from snapshot_assets.index.reader import IndexReader
 from snapshot_assets.index.wanted import Found, Identifiers, Wanted, as_texts
 from snapshot_assets.index.writers import WRITERS, Writer, format_of, refuse_to_replace, write_jsonl
@@ -86,7 +87,8 @@ def extract(
     if not selections:
         raise InputError(
             f"Nothing was found in {corpus.root}, so nothing was written. Not found: {_sample(missing)}. "
-            f"Give OpenAlex IDs, DOIs, or PMIDs as pmid:123. {partial or ''}".rstrip()
+            f"Give OpenAlex IDs, DOIs, or PMIDs as pmid:123.{lost_digits_advice(missing)}"
+            + (f" {partial}" if partial else "")
         )
     if len(selections) == 1 or write is write_jsonl:
         files = {target: selections}
@@ -111,7 +113,9 @@ def extract(
 
     warnings = [partial] if partial else []
     if missing:
-        warnings.append(f"Not found: {_sample(missing)}. All are listed in {missing_file}.")
+        warnings.append(
+            f"Not found: {_sample(missing)}. All are listed in {missing_file}.{lost_digits_advice(missing)}"
+        )
     for selection in selections:
         if len(shared := distinct(selection.found.entries[~firsts(selection.found.entries)])):
             named = _sample(wanted.texts.take(shared).to_pylist())

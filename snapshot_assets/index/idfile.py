@@ -11,6 +11,7 @@ import pyarrow as pa
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.identifiers import doi_candidates, parse_id, parse_pmid
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.index.numbers import plain_number
 
 MOST_BYTES = 500_000_000
 _HEADER_WITHIN = 20
@@ -96,7 +97,7 @@ def _separated(text: str) -> list[str]:
 
 
 def _labelled(text: str, is_pmid: bool) -> str:
-    return f"pmid:{text}" if is_pmid and text.isdigit() else text
+    return f"pmid:{number}" if is_pmid and (number := plain_number(text)).isdigit() else text
 
 
 def _is_identifier(text: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from snapshot_assets.core.identifiers import doi_candidates, parse_pmid, work_number
+from snapshot_assets.index.numbers import lost_digits, plain_number
 
 
 class Entry(NamedTuple):
@@ -43,14 +44,14 @@ def entry_from_fields(
     openalex_id = next((text for text in others + dois + pmids if work_number(text) is not None), None)
     doi = next((text for text in dois + others + pmids if doi_candidates(text)), None)
     typed_pmid, pmid = _first_pmid(pmids, others + dois)
-    label = openalex_id or doi or typed_pmid or next(iter(dois + pmids), None) or title or fallback.strip()
+    unusable = next(filter(lost_digits, pmids), None) or next(iter(dois + pmids), None)
+    label = openalex_id or doi or typed_pmid or unusable or title or fallback.strip()
     return Entry(label or "(no title)", title, openalex_id, doi, pmid)
 
 
 def _first_pmid(pmids: list[str], others: list[str]) -> tuple[str, str] | tuple[None, None]:
     for text in pmids + others:
-        # Dimensions marks a PMID, and a column with gaps makes it a float.
-        bare = text in pmids or text.endswith("[PMID]")
-        if pmid := parse_pmid(text.removesuffix("[PMID]").removesuffix(".0"), bare=bare):
+        bare = text in pmids or text.endswith("[PMID]")  # as Dimensions marks one
+        if pmid := parse_pmid(plain_number(text.removesuffix("[PMID]")), bare=bare):
             return text, str(pmid)
     return None, None

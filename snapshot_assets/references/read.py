@@ -14,6 +14,7 @@ LARGEST_FILE = 200_000_000
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 FORMATS = "RIS, BibTeX, PubMed (.nbib), Web of Science text, CSV, TSV, xlsx or a plain list"
 MOST_LINES = 5_000_000
+LONGEST_LINE = 10_000_000
 SIGNS = re.compile(
     r"""^[ \t\ufeff"]*(?:
         (?P<ris>(?i:TY)[ \t\xa0]{1,3}-\s | (?:TI|T1|AU|DO)\ \ -\ )
@@ -56,6 +57,7 @@ def _entries(path: Path) -> list[Entry]:
         )
     if content.startswith(WORKBOOK_STARTS):
         return workbook_entries(content)
+    _require_few_short_lines(content)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
@@ -68,9 +70,21 @@ def _entries(path: Path) -> list[Entry]:
     return _parsed(text)
 
 
-def _parsed(text: str) -> list[Entry]:
-    if text.count("\n") > MOST_LINES:
+def _require_few_short_lines(content: bytes) -> None:
+    """Before decoding, since text can take four times the memory, and its cells far more."""
+    if max(content.count(b"\n"), content.count(b"\r")) > MOST_LINES:
         raise LimitError(f"it has more than the limit of {MOST_LINES:,} lines. Split it into several files.")
+    start = 0
+    while (end := start + LONGEST_LINE + 1) <= len(content):
+        start = max(content.rfind(b"\n", start, end), content.rfind(b"\r", start, end)) + 1
+        if not start:
+            raise LimitError(
+                f"a line is longer than the limit of {human_bytes(LONGEST_LINE)}. "
+                f"Export the references as {FORMATS}."
+            )
+
+
+def _parsed(text: str) -> list[Entry]:
     sign = SIGNS.search(text)
     # A cell of a table can hold a line that looks like another format.
     kind = sign.lastgroup if sign and not has_header(text[: sign.start()]) else None

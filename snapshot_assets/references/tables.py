@@ -10,6 +10,7 @@ from itertools import islice
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.index.numbers import lost_digits, plain_number
 from snapshot_assets.references.entry import Entry, entry_from_fields, entry_from_text
 
 HEADER_WITHIN_ROWS = 50
@@ -91,7 +92,8 @@ def workbook_entries(content: bytes) -> list[Entry]:
 
 def _listed(lines: list[str]) -> list[Entry]:
     entries = [entry_from_fields(others=[BULLET.sub("", line)], fallback=line) for line in lines]
-    if any(entry.has_identifier for entry in entries) or 2 * sum(map(str.isdecimal, lines)) <= len(lines):
+    numbers = (line for line in lines if plain_number(line).isdecimal() or lost_digits(line))
+    if any(entry.has_identifier for entry in entries) or 2 * len(list(numbers)) <= len(lines):
         return entries
     # PubMed saves its lists as bare numbers.
     return [entry_from_fields(pmids=[line]) for line in lines]

@@ -12,6 +12,7 @@ from snapshot_assets.core.identifiers import OPENALEX
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 BREAKS = r"[\x00-\x1f\x7f\x{85}\x{2028}\x{2029}]"
 NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
+UNSEEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 XML_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 
@@ -61,6 +62,14 @@ def replaced(texts: Text, replacements: dict[str, str]) -> Text:
 def one_line(texts: Text) -> Text:
     return where_matching(
         texts, BREAKS, lambda few: pc.replace_substring_regex(few, f" *(?:{BREAKS} *)+", " ")
+    )
+
+
+def visible(texts: Text) -> Text:
+    """Without the control characters that a browser draws as boxes. Libraries put some around "The"."""
+    spaces = dict.fromkeys("\x0b\x0c\x85", " ")
+    return where_matching(
+        texts, UNSEEN, lambda few: pc.replace_substring_regex(replaced(few, spaces), UNSEEN, "")
     )
 
 

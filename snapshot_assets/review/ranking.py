@@ -23,6 +23,7 @@ from snapshot_assets.review.stored import (
     node_batches,
     references_outside,
     require_edges,
+    unchanged,
 )
 from snapshot_assets.snowball.provenance import Provenance
 
@@ -68,6 +69,11 @@ def rank(folder: StrPath) -> pa.Table:
 
 def read_ranking(folder: Path) -> Ranking:
     provenance = Provenance.read(folder)
+    with unchanged(folder, provenance):
+        return _ranking(folder, provenance)
+
+
+def _ranking(folder: Path, provenance: Provenance) -> Ranking:
     keypapers = len(provenance.keypapers)
     nodes, stored_at = _nodes(folder, provenance)
     ids = nodes["id"].combine_chunks()

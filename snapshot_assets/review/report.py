@@ -1,6 +1,7 @@
 """One HTML page that needs no network and holds no local path."""
 
 import csv
+import io
 from datetime import date
 from functools import cache
 from importlib.resources import files
@@ -15,8 +16,19 @@ import pyarrow.compute as pc
 
 from snapshot_assets.core.identifiers import short_id
 from snapshot_assets.core.text import FORMULA_STARTS
+from snapshot_assets.index.numbers import lost_digits
+from snapshot_assets.references.tables import SEPARATORS
 from snapshot_assets.review import methods
-from snapshot_assets.review.cells import Text, glued, joined, present, short_ids, where_matching, whole
+from snapshot_assets.review.cells import (
+    Text,
+    glued,
+    joined,
+    present,
+    short_ids,
+    visible,
+    where_matching,
+    whole,
+)
 from snapshot_assets.review.ranking import Ranking
 from snapshot_assets.review.stored import damaged
 from snapshot_assets.review.works import RankedWorks
@@ -44,6 +56,7 @@ def template() -> jinja2.Template:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, optimized=False
     )
     templates.filters |= {"n": "{:,}".format, "count": methods.count}
+    templates.tests["rounded"] = lost_digits
     templates.globals["asset"] = lambda name: (page / name).read_text("utf-8")
     return templates.from_string((page / "report.html").read_text("utf-8"))
 
@@ -100,7 +113,8 @@ def _columns(works: RankedWorks, shown: np.ndarray) -> dict[str, list[Any]]:
             "keypapers": works.ranking.nodes["keypapers"].take(shown[done : done + len(page)]),
         }
         for name, values in fields.items():
-            columns.setdefault(name, []).extend(values.to_pylist())
+            shown_values = visible(values) if values.type == pa.string() else values
+            columns.setdefault(name, []).extend(shown_values.to_pylist())
         if (done := done + len(page)) == len(shown):
             break
     return columns
@@ -167,10 +181,13 @@ def _entries(folder: Path) -> list[dict[str, Any]]:
 
 
 def _csv_rows(path: Path) -> list[dict[str, str]]:
+    """A spreadsheet may have saved the file again, with its own separator and empty rows."""
     guarded = tuple(f"'{start}" for start in FORMULA_STARTS)
-    csv.field_size_limit(max(csv.field_size_limit(), path.stat().st_size))
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return [
-            {name: cell[1:] if cell.startswith(guarded) else cell for name, cell in row.items() if name}
-            for row in csv.DictReader(file, restval="")
-        ]
+    text = visible(pa.array([path.read_bytes().decode("utf-8-sig")]))[0].as_py()
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    separator = max(SEPARATORS, key=text.partition("\n")[0].count)
+    return [
+        {name: cell[1:] if cell.startswith(guarded) else cell for name, cell in row.items() if name}
+        for row in csv.DictReader(io.StringIO(text, newline=""), delimiter=separator, restval="")
+        if any(row.values())
+    ]

@@ -13,6 +13,8 @@ from snapshot_assets.index.arrays import Ints, among, distinct, joined
 from snapshot_assets.index.keys import work_numbers
 from snapshot_assets.review.bibliography import bibliography, source_paths
 from snapshot_assets.snowball.layout import edge_files, node_files
+from snapshot_assets.snowball.provenance import Provenance
+from snapshot_assets.snowball.read import replaced_meanwhile
 
 NODE_BATCH = 8192
 EDGE_BATCH = 1 << 18
@@ -79,6 +81,16 @@ def require_edges(folder: Path, counts: dict[str, int]) -> None:
             lacking[edge_type] -= file.metadata.num_rows
     if any(lacking.values()):
         raise damaged(folder, "it does not have the edges that the search wrote")
+
+
+@contextmanager
+def unchanged(folder: Path, provenance: Provenance) -> Iterator[None]:
+    """Fail if another search has taken the folder. That also explains any other failure."""
+    try:
+        yield
+    finally:
+        if Provenance.read(folder) != provenance:
+            raise replaced_meanwhile(folder)
 
 
 def damaged(what: Path, cause: object) -> InputError:

@@ -12,35 +12,13 @@ import pyarrow as pa
 
 from snapshot_assets.core.progress import phase
 from snapshot_assets.review.ranking import Ranking
-from snapshot_assets.review.stored import node_batches
+from snapshot_assets.review.stored import node_batches, unchanged
 
 PAGE_ROWS = 8192
 EXPORTED = (
-    *(
-        "id",
-        "doi",
-        "pmid",
-        "title",
-        "authors",
-        "year",
-        "date",
-        "type",
-        "language",
-        "venue",
-        "issn",
-        "publisher",
-    ),
-    *(
-        "volume",
-        "issue",
-        "first_page",
-        "last_page",
-        "abstract",
-        "keywords",
-        "url",
-        "cited_by_count",
-        "is_retracted",
-    ),
+    *("id", "doi", "pmid", "title", "authors", "year", "date", "type", "language"),
+    *("venue", "issn", "publisher", "volume", "issue", "first_page", "last_page"),
+    *("abstract", "keywords", "url", "cited_by_count", "is_retracted"),
 )
 
 
@@ -87,7 +65,7 @@ def ranked_works(
     place_of = np.full(len(ranking.nodes), -1)
     place_of[ranking.stored_at[ranking.order]] = np.arange(len(ranking.order))
     pages: list[list[int]] = [[] for _ in range(0, len(ranking.order), PAGE_ROWS)]
-    with tempfile.TemporaryFile(dir=scratch) as file:
+    with unchanged(ranking.folder, ranking.provenance), tempfile.TemporaryFile(dir=scratch) as file:
         writer, start, written = None, 0, 0
         with phase("Putting the works in ranked order", len(place_of)) as advance:
             for table in node_batches(ranking.folder, fields):

@@ -10,6 +10,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import bare_doi, doi_candidates, work_number, work_url
 from snapshot_assets.core.text import spreadsheet_text
 from snapshot_assets.index.arrays import distinct
+from snapshot_assets.index.numbers import lost_digits_advice
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
 from snapshot_assets.snowball.layout import KEYPAPERS
@@ -72,9 +73,12 @@ def works_of(matches: Iterable[Match]) -> Ids:
 
 def none_found(matches: Sequence[Match], options: Options, place: str) -> NoKeypaperError:
     advice = "Check their identifiers."
-    if any(match.status == "invalid" for match in matches):
+    invalid = [match.entry.input for match in matches if match.status == "invalid"]
+    if invalid:
         advice = "A keypaper is an OpenAlex work ID (W123), a DOI (10.1000/abc) or a PMID (pmid:123)."
-    if any(match.status == "invalid" and Path(match.entry.input).suffix for match in matches):
+    if rounded := lost_digits_advice(invalid):
+        advice += rounded
+    elif any(Path(text).suffix for text in invalid):
         advice += " Give a reference file with --keypapers-file, or in Python as a Path."
     if options.corpus == "core":
         advice += " --corpus core leaves out expansion works."
@@ -88,7 +92,7 @@ def count_entries(matches: Sequence[Match]) -> Entries:
 
 def entry_warnings(matches: Sequence[Match]) -> list[str]:
     return [
-        f"{trouble} ({len(inputs):,}): {some(inputs)}. See {KEYPAPERS}."
+        f"{trouble} ({len(inputs):,}): {some(inputs)}. See {KEYPAPERS}.{lost_digits_advice(inputs)}"
         for status, trouble in _TROUBLES.items()
         if (inputs := [match.entry.input for match in matches if match.status == status])
     ]

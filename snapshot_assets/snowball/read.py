@@ -82,7 +82,11 @@ def reading(folder: Path) -> Iterator[None]:
     except (pa.ArrowInvalid, KeyError) as error:
         raise InputError(f"The snowball in {folder} is damaged ({error}). Run the search again.") from None
     if owned.half_published or owned.listing() != before:
-        raise InputError(f"The snowball in {folder} was replaced while it was being read. Try again.")
+        raise replaced_meanwhile(folder)
+
+
+def replaced_meanwhile(folder: Path) -> InputError:
+    return InputError(f"The snowball in {folder} was replaced while it was being read. Try again.")
 
 
 def _require_whole(folder: Path) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.index.numbers import lost_digits_advice
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.read import read_references
 from snapshot_assets.snowball import layout
@@ -28,12 +29,15 @@ class Screened(NamedTuple):
         for path in map(Path, paths):
             found = _of_snowball(path) if path.is_dir() else read_references(path)
             unusable = [entry.input for entry in found if not entry.has_identifier]
+            advice = lost_digits_advice(unusable)
             if found and len(unusable) == len(found):
-                raise InputError(f"No entry of {path} has an OpenAlex ID, DOI or PMID to exclude it by.")
+                raise InputError(
+                    f"No entry of {path} has an OpenAlex ID, DOI or PMID to exclude it by.{advice}"
+                )
             if unusable:
                 warnings.append(
                     f"Entries of {path.name} that exclude nothing, for want of an identifier "
-                    f"({len(unusable):,}): {some(unusable)}."
+                    f"({len(unusable):,}): {some(unusable)}.{advice}"
                 )
             entries += (Entry("", None, e.openalex_id, e.doi, e.pmid) for e in found if e.has_identifier)
         return cls(list(dict.fromkeys(entries)), warnings)

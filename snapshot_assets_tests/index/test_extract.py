@@ -103,3 +103,10 @@ def test_a_file_of_ids_that_cannot_be_read(tmp_path, monkeypatch):
     monkeypatch.setattr(idfile, "MOST_BYTES", 4)
     with pytest.raises(LimitError, match="Split it"):
         read_identifiers(tmp_path / "ids")
+
+
+def test_pmids_that_a_spreadsheet_saved_with_an_exponent(root, tmp_path):
+    (tmp_path / "ids").write_text("title,pmid\nWhole,7.7E+01\nRounded,1.23E+07\n")
+    report = extract(root, output=tmp_path / "out.csv", ids_file=tmp_path / "ids")
+    assert (report.records, report.not_found) == (1, ("1.23E+07",))
+    assert "spreadsheet lost digits" in report.warnings[0]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.identifiers import normalise_doi
+from snapshot_assets.index.numbers import lost_digits
 from snapshot_assets.references import read, tables
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
@@ -273,10 +274,13 @@ def test_limits(entries, monkeypatch):
         archive.writestr("xl/worksheets/sheet1.xml", bytes(100_000))
     monkeypatch.setattr(read, "LARGEST_FILE", 1000)
     monkeypatch.setattr(read, "MOST_LINES", 100)
+    monkeypatch.setattr(read, "LONGEST_LINE", 50)
     monkeypatch.setattr(tables, "LARGEST_UNPACKED_WORKBOOK", 10_000)
     for content, cause in (
         ("W1" * 501, "limit of 1.0 kB"),
         ("W1\n" * 101, "100 lines"),
+        ("W1\r" * 101, "100 lines"),
+        ("W1\n" * 30 + "W1," * 17, "line is longer than the limit of 50 B"),
         (packed.getvalue(), "unpacks"),
     ):
         with pytest.raises(LimitError, match=cause):
@@ -347,3 +351,15 @@ def test_an_unquoted_comma_never_turns_a_year_into_a_pmid(tmp_path):
     (tmp_path / "a.csv").write_text("Title,Year,PMID\nBees,2019,31000001\nBees, wasps,2020,\n")
     with pytest.raises(InputError, match="row 3 has more cells"):
         read_references(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("saved", ["1.2345678E+7", "1.2345678E+07", "1,2345678e7", "1.234567800E+07"])
+@pytest.mark.parametrize("form", ["Title;PMID\nBees;{}\n", "PMID\n{}\n", "{0}\n{0}\n"])
+def test_a_pmid_with_an_exponent_counts_when_every_digit_is_there(entries, saved, form):
+    assert entries(form.format(saved))[0].pmid == "12345678"
+
+
+@pytest.mark.parametrize("saved", ["1.23E+07", "1,234567E+07", "1E+07"])
+def test_a_pmid_that_a_spreadsheet_rounded_names_no_work(entries, saved):
+    (entry,) = entries(f"Title;DOI;PMID\nBees;n/a;{saved}\n")
+    assert (entry.input, entry.pmid, lost_digits(entry.input)) == (saved, None, True)

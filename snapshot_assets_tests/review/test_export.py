@@ -25,6 +25,7 @@ from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.references.read import read_references
 from snapshot_assets.review import cells, citations, sheets, stored, works
+from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets_tests.review.samples import (
     BREAKS,
     FORMULA,
@@ -335,3 +336,19 @@ def test_a_kill_at_any_instant_leaves_whole_files_and_the_same_command_finishes(
         if contents(out) != clean:
             subprocess.run(command, check=True, capture_output=True)
             assert len(list(out.iterdir())) == len(clean) and contents(out) == clean
+
+
+def test_a_search_that_is_replaced_during_its_export_is_not_mixed_in(library, tmp_path, monkeypatch):
+    def search(keypaper):
+        sa.snowball(keypaper, snapshot=library, output=tmp_path / "search", review=False, overwrite=True)
+
+    def rank_and_replace(folder):
+        ranking = read_ranking(folder)
+        search("W10")
+        return ranking
+
+    search("W9")
+    monkeypatch.setattr("snapshot_assets.review.export.read_ranking", rank_and_replace)
+    with pytest.raises(InputError, match="replaced while"):
+        sa.export(tmp_path / "search", tmp_path / "works.csv")
+    assert not (tmp_path / "works.csv").exists()

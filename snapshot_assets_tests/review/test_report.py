@@ -1,3 +1,5 @@
+import csv
+import re
 import shutil
 
 import pytest
@@ -7,7 +9,7 @@ import snapshot_assets as sa
 from snapshot_assets.review import report
 from snapshot_assets.review.methods import methods_paragraph
 from snapshot_assets.snowball.provenance import Provenance
-from snapshot_assets_tests.review.samples import FORMULA, MARKUP, SCRIPT, STUDY, csv_rows
+from snapshot_assets_tests.review.samples import FORMULA, MARKUP, SCRIPT, STUDY, by, csv_rows
 from snapshot_assets_tests.snowball.worlds import mirror
 from snapshot_assets_tests.support import program, work
 
@@ -210,3 +212,25 @@ def test_the_methods_paragraph_has_what_tarcis_asks_for(searched):
         "1 as retracted and 2 as likely duplicates",
     ):
         assert fact in paragraph
+
+
+@pytest.mark.parametrize("separator", ";\t")
+def test_keypaper_tables_that_a_spreadsheet_saved_again(searched, tmp_path, separator):
+    folder = shutil.copytree(searched, tmp_path / "search")
+    for path in folder.glob("keypaper*.csv"):
+        rows = csv_rows(path)
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.DictWriter(file, rows[0], delimiter=separator)
+            writer.writeheader()
+            writer.writerows([*rows, {}])
+    sa.export(folder, tmp_path / "again.html")
+    assert (tmp_path / "again.html").read_bytes() == (searched / "report.html").read_bytes()
+
+
+def test_control_characters_are_not_shown(opened, tmp_path):
+    odd = "\x98The \x9cBee\x0bJournal\x01"
+    fields = {"title": odd, "authorships": by(odd), "primary_location": {"source": {"display_name": odd}}}
+    sa.snowball("W1", snapshot=mirror(tmp_path / "root", [work(1, **fields)]), output=tmp_path / "search")
+    page = opened(tmp_path / "search/report.html")
+    assert "· The Bee Journal" in page.locator("#works tbody").text_content()
+    assert not re.search("[\x01\x0b\x98\x9c]", page.locator("main").text_content())

@@ -322,3 +322,16 @@ def test_a_mistyped_filter_is_refused_before_the_search(api, tmp_path, mistake, 
     with pytest.raises(InputError, match=remedy):
         sa.snowball("W1", endpoint=api.url, output=tmp_path / "out", **mistake)
     assert not api.requests
+
+
+def test_rounded_pmids_are_blamed_on_the_spreadsheet(small, tmp_path):
+    (path := tmp_path / "refs.csv").write_text("Title,DOI,PMID\nFound,10.1000/w1,1.23E+07\nLost,,2.34E+07\n")
+    report = sa.snowball(path, snapshot=small, output=tmp_path / "out", exclude=path)
+    assert sum("spreadsheet lost digits of 2.34E+07." in warning for warning in report.warnings) == 2
+    assert "spreadsheet lost digits" in (tmp_path / "out/report.html").read_text("utf-8")
+
+    path.write_text("PMID\n2.34E+07\n")
+    for arguments in ({"keypapers": path}, {"keypapers": "W1", "exclude": path}):
+        with pytest.raises(InputError, match="spreadsheet lost digits") as refusal:
+            sa.snowball(**arguments, snapshot=small, output=tmp_path / "none")
+        assert "--keypapers-file" not in str(refusal.value)

@@ -1,0 +1,31 @@
+"""Whole numbers, such as PMIDs, as spreadsheets save them."""
+
+import re
+from collections.abc import Iterable
+
+_WITH_EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+))?[eE]\+?0?([1-8])")
+
+
+def plain_number(text: str) -> str:
+    """The digits of `123.0` or `1.23E+02`. Any other text, and a rounded number, stays as it is."""
+    if match := _WITH_EXPONENT.fullmatch(text):
+        digits, length = match[1] + (match[2] or ""), int(match[3]) + 1
+        return digits[:length] if len(digits.rstrip("0")) <= length <= len(digits) else text
+    return text.removesuffix(".0")
+
+
+def lost_digits(text: str) -> bool:
+    """`1.23E+07` stands for any of 100,000 numbers, and a guess would name a stranger's paper."""
+    match = _WITH_EXPONENT.fullmatch(text)
+    return match is not None and len(match[2] or "") < int(match[3])
+
+
+def lost_digits_advice(texts: Iterable[str]) -> str:
+    """Sentences to add to a message about these identifiers, if any has lost digits."""
+    if not (rounded := list(filter(lost_digits, texts))):
+        return ""
+    more = f" and {len(rounded) - 1:,} more" if len(rounded) > 1 else ""
+    return (
+        f" A spreadsheet lost digits of {rounded[0]}{more}. "
+        "Format the column as text, and enter the PMIDs again."
+    )
