@@ -19,7 +19,9 @@ def read_defaults(
 ) -> dict[str, dict[str, Any]]:
     """Click's `default_map`. Every section is checked, whichever command runs."""
     defaults: dict[str, dict[str, Any]] = {name: {} for name in commands}
-    for section, values in sorted(read_yaml(path).items(), key=lambda item: _key(item[0]) != SHARED):
+    for section, values in sorted(
+        read_yaml(path, as_typed=True).items(), key=lambda item: _key(item[0]) != SHARED
+    ):
         name = _key(section)
         if not isinstance(values, dict | None):
             raise InputError(
@@ -65,7 +67,7 @@ def _value(option: click.Option, key: str, value: object, ctx: click.Context) ->
     items = value if isinstance(value, list) and option.multiple else [value]
     if any(isinstance(item, dict | list) for item in items):
         raise click.BadParameter(f"it takes {'plain values' if option.multiple else 'one value'}.")
-    # As text, each value passes the same check as on the command line.
+    # Each value passes the same check as on the command line.
     if not option.is_flag:
         texts = [str(item) for item in items]
         for text in texts:

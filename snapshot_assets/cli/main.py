@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -53,6 +54,12 @@ class Commands(click.Group):
             raise
         except (SnapshotError, OSError) as error:
             raise click.ClickException(explain(error)) from None
+        except UnicodeEncodeError as error:
+            if error.encoding == "utf-8":
+                raise
+            raise click.ClickException(
+                f"{error.object[:200]!r} does not fit this system's encoding. Set PYTHONUTF8=1."
+            ) from None
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished work is kept.", err=True)
             sys.exit(130)
@@ -76,6 +83,9 @@ def main(ctx: click.Context, config: Path | None, performance_config: Path | Non
 
     Start with `snapshot-assets demo`.
     """
+    # Redirected output has a code page on Windows, and titles come in every script.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     # NumPy would start a spinning thread for each core, and nothing here multiplies matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage. Collecting less saves a tenth of a short command.

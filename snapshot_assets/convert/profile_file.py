@@ -69,7 +69,7 @@ def list_profiles(path: StrPath | None = None) -> ListedProfiles:
                 "stratum": stratum.name,
                 "workers": stratum.workers,
                 "per_worker_mb": stratum.per_worker_mb,
-                "description": "" if place else spec.description,
+                "description": "" if place else spec.description or "",
             }
             for name, spec in known_profiles(path).items()
             for place, stratum in enumerate(resolve(name, spec).strata)

@@ -10,7 +10,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.machine import LEAST_WORKER_MB, usable_cores, usable_memory_mb
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import log
-from snapshot_assets.core.settings import read_yaml, typed
+from snapshot_assets.core.settings import read_yaml, require_workers, typed
 
 PERFORMANCE_FILE = Path("openalex-snapshot.performance.yaml")
 AUTO_WORKER_MB = 1000
@@ -30,7 +30,7 @@ class StratumSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 class ProfileSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A profile as the performance file states it."""
 
-    description: str = ""
+    description: str | None = None
     min_ram_gb: Amount | None = None
     kind: Literal["stratified", "safe"] = "stratified"
     strata: tuple[StratumSpec, ...] = ()
@@ -137,8 +137,7 @@ def load_profile(
     profiles = known_profiles(performance_config)
     if name not in profiles:
         raise InputError(f"There is no profile {name!r}. Choose from: {', '.join(profiles)}.")
-    if workers is not None and workers < 1:
-        raise InputError(f"workers is {workers}. Give 1 or more.")
+    require_workers(workers)
     if max_memory_mb is not None and max_memory_mb < LEAST_WORKER_MB:
         raise InputError(
             f"A worker cannot run in {max_memory_mb} MB. Give --max-memory-mb {LEAST_WORKER_MB} or more."

@@ -44,7 +44,7 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
 
 def _words(path: Path) -> list[str]:
     try:
-        return path.read_text().split()
+        return os.fsdecode(path.read_bytes()).split()
     except OSError:
         return []
 

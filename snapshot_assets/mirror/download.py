@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.core.errors import InputError, SnapshotError, explain
+from snapshot_assets.core.errors import SnapshotError, explain
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.report import Figure, Report
+from snapshot_assets.core.settings import require_workers
 from snapshot_assets.core.text import human_bytes
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.file import Step, process_file
@@ -57,24 +58,19 @@ def download(
         reach: dict[str, Any] = {"source": source, "endpoint_url": endpoint_url, "aws_profile": aws_profile}
         return run_all(root_dir, datasets, discard_raw=True, index=False, workers=workers, **reach, **shared)
     root, origin = Root.at(root_dir), Origin.parse(source or OPENALEX_BUCKET, endpoint_url, aws_profile)
-    connections, tally = _at_least_one(workers, CONNECTIONS), Tally(root, _STEPS)
+    require_workers(workers)
+    tally = Tally(root, _STEPS)
     update = begin_update(root, origin, datasets, steps=_STEPS, **shared)
     if dry_run:
         return update.as_plan()
     tally.begin(update)
-    tally.count(update.todo, _fetch_all(root, update, connections))
+    tally.count(update.todo, _fetch_all(root, update, workers or CONNECTIONS))
     finished = tally.finish(update)
     arrived = (tally.outcomes or update.changes) and finished.ok and not tally.failures
     report = tally.report(update, finished, next_command=finish_command(update.datasets) if arrived else None)
     if tally.outcomes:
         report.save(root, "download")
     return report
-
-
-def _at_least_one(workers: int | None, default: int) -> int:
-    if workers is not None and workers < 1:
-        raise InputError(f"workers is {workers}. Give 1 or more.")
-    return workers or default
 
 
 def _fetch_all(root: Root, update: Update, connections: int) -> Iterator[FileOutcome]:
@@ -139,7 +135,8 @@ def verify_download(
     `quick` does not inflate a file whose hash is the one that it was downloaded with.
     """
     started, root = time.perf_counter(), Root.at(root_dir)
-    origin, threads = Origin.of(source, endpoint_url, aws_profile), _at_least_one(workers, usable_cores())
+    require_workers(workers)
+    origin = Origin.of(source, endpoint_url, aws_profile)
     states = survey(root, datasets, source_format)
     differences = list(_differences(origin, states)) if origin else []
     files = sorted((file for state in states for file in state.files), key=lambda file: -file.source.size)
@@ -152,7 +149,7 @@ def verify_download(
 
     failures: dict[str, str] = {}
     with phase("Checking raw files", len(files)) as advance:
-        for checked, problem in in_threads(check, files, threads):
+        for checked, problem in in_threads(check, files, workers or usable_cores()):
             failures |= {checked.name: problem} if problem else {}
             advance(1)
     logs = {state.name: list(_damaged_logs(state)) for state in states}

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 import msgspec
 import xxhash
 
-from snapshot_assets.core.errors import InputError, LimitError, ServiceError
-from snapshot_assets.core.text import human_bytes
+from snapshot_assets.core.errors import InputError, ServiceError
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.release.layout import MERGED_IDS, PREFERENCE, Layout, is_part, marks_dataset
 from snapshot_assets.release.ledger import Ledger
-from snapshot_assets.release.manifest import MANIFEST_NAMES, Manifest, parse_manifest, refuse_shared_outputs
+from snapshot_assets.release.manifest import (
+    MANIFEST_NAMES,
+    Manifest,
+    parse_manifest,
+    refuse_shared_outputs,
+    require_manifest_size,
+)
 from snapshot_assets.release.store import Entry, MovedError, Store
 from snapshot_assets.release.transfer import CONNECTIONS, read_from
 
-MAX_MANIFEST_BYTES = 64_000_000
 # The public bucket has data/, a root has snapshot/data/, and the paid copies start at jsonl/ and parquet/.
 BASES = ("data/", "snapshot/data/", "")
 _DATASET = re.compile(r"[A-Za-z0-9][\w-]{0,99}/", re.ASCII)
@@ -170,11 +174,7 @@ def has_moved(store: Store, dataset: str, ledger: Ledger) -> bool:
 
 
 def _read_manifest(store: Store, key: str, entry: Entry) -> bytes:
-    if entry.size > MAX_MANIFEST_BYTES:
-        raise LimitError(
-            f"{store.address(key)} has {human_bytes(entry.size)}, and a manifest may have "
-            f"{human_bytes(MAX_MANIFEST_BYTES)}. Check --source."
-        )
+    require_manifest_size(store.address(key), entry.size)
     try:
         return b"".join(read_from(store, key, entry))
     except MovedError:

@@ -7,9 +7,11 @@ from typing import Annotated
 
 import msgspec
 
-from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.errors import InputError, LimitError
+from snapshot_assets.core.text import human_bytes
 
 MANIFEST_NAMES = ("manifest.json", "manifest")
+MAX_MANIFEST_BYTES = 64_000_000
 # No part may start with a dot or hold a backslash or a colon, so a path stays inside its dataset's folder.
 _SAFE_PATH = re.compile(r"\w[\w=.+ -]{0,127}(/\w[\w=.+ -]{0,127}){0,7}")
 _NUMBERED = re.compile(r"(.*)_\d{3}")
@@ -83,6 +85,14 @@ class _Document(msgspec.Struct):
     entries: list[_Entry] | None = None
 
 
+def require_manifest_size(origin: object, size: int) -> None:
+    if size > MAX_MANIFEST_BYTES:
+        raise LimitError(
+            f"{origin} has {human_bytes(size)}, and a manifest may have {human_bytes(MAX_MANIFEST_BYTES)}. "
+            "Is it the right file?"
+        )
+
+
 def parse_manifest(content: bytes, dataset: str, origin: object) -> Manifest:
     remedy = "Fetch the manifest again."
     try:
@@ -106,5 +116,6 @@ def parse_manifest(content: bytes, dataset: str, origin: object) -> Manifest:
 def read_manifest(folder: Path, dataset: str) -> Manifest | None:
     for name in MANIFEST_NAMES:
         if (path := folder / name).is_file():
+            require_manifest_size(path, path.stat().st_size)
             return parse_manifest(path.read_bytes(), dataset, path)
     return None

@@ -50,10 +50,12 @@ def test_every_flag_is_a_key(settings, name):
         ("verify_convert:\n  deep: 7", "`verify_convert.deep`"),
         ("root_dir: mirror", "`root_dir` is not a section"),
         ("convert: [", "not valid YAML"),
+        ("convert:\n  workers:\u00a02", "line 2 has a no-break space"),
+        ("convert:\n\u00a0\u00a0workers: 2", "line 2 has a no-break space"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_key(settings, text, message):
-    settings.write_text(text)
+    settings.write_text(text, encoding="utf-8")
     error = cli("convert", "--root-dir", "mirror", exit_code=1).stderr
     assert settings.name in error and message in error
 
@@ -76,3 +78,17 @@ def test_a_tilde_is_the_home_folder_in_every_path(settings, monkeypatch):
 def test_a_key_in_two_spellings_is_refused(settings):
     settings.write_text("convert:\n  root-dir: elsewhere\n  root_dir: mirror\n")
     assert "`convert.root_dir` is given twice" in cli("convert", exit_code=1).stderr
+
+
+def test_values_are_read_as_typed(settings):
+    settings.write_text("snowball:\n  language: [no, en]\n  output: 2026.10\n  rounds: 010\n  resume: yes\n")
+    context = click.Context(main)
+    read = read_defaults(settings, context, {"snowball": main.get_command(context, "snowball")})["snowball"]
+    assert list(read.values()) == [["no", "en"], "2026.10", "010", True]
+
+
+def test_a_section_can_extend_another(settings):
+    settings.write_text(
+        "all: &own\n  root_dir: mirror\n  profile: auto\nconvert:\n  <<: *own\n  profile: safe\n"
+    )
+    assert "profile=safe" in cli("convert").stdout

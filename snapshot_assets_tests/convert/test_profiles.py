@@ -128,3 +128,8 @@ def test_a_mistake_in_the_performance_file_is_named(tmp_path, old, new, key):
     (tmp_path / "openalex-snapshot.performance.yaml").write_text(PERFORMANCE.replace(old, new))
     error = cli("config", "--list-profiles", exit_code=1).stderr
     assert "openalex-snapshot.performance.yaml" in error and key in error
+
+
+def test_a_description_may_be_left_empty(tmp_path):
+    (tmp_path / "openalex-snapshot.performance.yaml").write_text(PERFORMANCE.replace(" For tests", ""))
+    assert "tiny" in cli("config", "--list-profiles").stdout
