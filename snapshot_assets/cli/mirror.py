@@ -6,24 +6,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from snapshot_assets.cli import options
+from snapshot_assets.core.text import SOURCE_FORMS
 
 if TYPE_CHECKING:
     from snapshot_assets.core.report import Report
-
-_FORMS = "s3://BUCKET[/PREFIX], http(s)://HOST/BUCKET[/PREFIX], or a folder that holds data/."
 
 
 def _not_empty(ctx: click.Context, option: click.Parameter, source: str | None) -> str | None:
     """An unset variable in a cron line must not switch the download off, or to another source."""
     if source == "":
-        raise click.BadParameter(f"it is empty. Give {_FORMS}")
+        raise click.BadParameter(f"it is empty. Give {SOURCE_FORMS}")
     return source
 
 
 def _source(without: str) -> options.Decorator:
     return options.together(
         click.option(
-            "--source", metavar="SOURCE", callback=_not_empty, help=f"{_FORMS}  [default: {without}]"
+            "--source", metavar="SOURCE", callback=_not_empty, help=f"{SOURCE_FORMS}  [default: {without}]"
         ),
         click.option(
             "--endpoint-url", metavar="URL", help="Another S3 server.  [default: $AWS_ENDPOINT_URL]"

@@ -2,6 +2,8 @@
 
 import errno
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
 
 class SnapshotError(Exception):
     """The parent of every error that this package raises on purpose."""
@@ -28,7 +30,7 @@ def explain(error: SnapshotError | OSError) -> str:
     if isinstance(error, SnapshotError):
         return str(error)
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if error.errno in DISK_FULL:
         return f"{cause}. Free some disk space and run the same command again."
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return f"{cause}. Check the permissions, or choose a place that you may use."

@@ -56,14 +56,30 @@ def write_json(target: Path, value: object) -> None:
         partial.write_bytes(msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=1))
 
 
-def read_json(path: Path, kind: type[T], remedy: str) -> T | None:
+def read_json(path: Path, kind: type[T], remedy: str, newest_format: int | None = None) -> T | None:
     """The typed content of a JSON file, or None where there is no such file."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
+        return decode_json(path, path.read_bytes(), kind, remedy, newest_format)
     except FileNotFoundError:
         return None
-    except msgspec.DecodeError as error:
+
+
+class _Header(msgspec.Struct):
+    format: int = 0
+
+
+def decode_json(path: object, content: bytes, kind: type[T], remedy: str, newest_format: int | None) -> T:
+    try:
+        if newest_format:
+            require_json_format(path, content, newest_format)
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} cannot be read: {error}. {remedy}") from None
+
+
+def require_json_format(path: object, content: bytes, newest: int) -> None:
+    """Call it before decoding the rest, which a later version may have given another shape."""
+    require_format(path, msgspec.json.decode(content, type=_Header).format, newest)
 
 
 def require_format(what: object, found: int, newest: int) -> None:
@@ -89,6 +105,11 @@ def locked(path: Path, busy: str | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def changed_ns(stat: os.stat_result) -> int:
+    """When a file last changed. Copying tools restore `st_mtime`, and on Windows `st_ctime` is its birth."""
+    return max(stat.st_ctime_ns, stat.st_mtime_ns)
 
 
 def hash_file(path: Path, last_bytes: int | None = None) -> str:

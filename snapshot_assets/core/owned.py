@@ -40,11 +40,9 @@ class OwnedFolder:
 
     def listing(self, name: str = "published.json") -> Listing | None:
         """The files that we wrote, or None where nothing was ever published."""
-        listing = files.read_json(self.state / name, Listing, "Choose another output folder.")
-        if listing:
-            files.require_format(self.state / name, listing.format, FORMAT)
-            if any(Path(file).anchor or ".." in Path(file).parts for file in listing.files):
-                raise InputError(f"{self.state / name} names files elsewhere. Choose another output folder.")
+        listing = files.read_json(self.state / name, Listing, "Choose another output folder.", FORMAT)
+        if listing and any(Path(file).anchor or ".." in Path(file).parts for file in listing.files):
+            raise InputError(f"{self.state / name} names files elsewhere. Choose another output folder.")
         return listing
 
     def refuse_others(self, paths: Collection[Path]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 PROGRAM = "snapshot-assets"
+SOURCE_FORMS = "s3://BUCKET[/PREFIX], http(s)://HOST/BUCKET[/PREFIX], or a folder that holds data/."
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 

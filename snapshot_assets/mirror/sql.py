@@ -1,10 +1,9 @@
 """`sql`: DuckDB over one view per dataset."""
 
-import os
 import re
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +12,7 @@ import msgspec
 
 from snapshot_assets.core.duck import DuckDBConfig, connect, identifier, literal
 from snapshot_assets.core.errors import InputError, LimitError, SnapshotError, StaleIndexError
-from snapshot_assets.core.files import atomic_file, remove_partials
+from snapshot_assets.core.files import atomic_file, partial_path, remove_partials
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.report import Figure, Report
@@ -93,14 +92,14 @@ def sql(
     settings = {
         "threads": workers,
         "memory_limit": f"{max_memory_mb}MiB" if max_memory_mb else None,
-        "temp_directory": str(root.spill) if _is_writable(root) else None,
+        "temp_directory": str(root.spill) if _can_spill_in(root) else None,
     }
     used, there = _words(query), sorted(chosen_layouts(root, layouts_on_disk(root), None))
     # Surveying a large dataset takes longer than a query of a small one.
     named = [name for name in there if used & {name.lower(), f"{name.lower()}_raw"}]
-    with connect(DuckDBConfig.resolve(settings)) as connection, ExitStack() as stack:
-        views = Views(root)
-        try:
+    views = Views(root)
+    try:
+        with connect(DuckDBConfig.resolve(settings)) as connection, ExitStack() as stack:
             *before, last = connection.extract_statements(query) or _no_query()
             views = attach_views(connection, root, datasets or named)
             with phase("Running the query"):
@@ -114,9 +113,9 @@ def sql(
                     facts: dict[str, Any] = {"output": str(target), "row_count": count}
                 else:
                     facts = _fetch(result, limit)
-        except (duckdb.Error, RuntimeError) as error:
-            raise _explained(error, views, there) from None
-        views.confirm(used)  # before the output takes its name
+            views.confirm(used)  # before the output takes its name
+    except duckdb.Error as error:
+        raise _explained(error, views, there) from None
     warnings = [warning for view, warning in views.warnings.items() if view in used]
     if facts.get("truncated"):
         warnings.append(f"Only the first {limit:,} rows are shown. --output writes them all.")
@@ -138,8 +137,14 @@ def _without_end(statement: str) -> str:
     return text[: next((at for at, _ in duckdb.tokenize(statement) if text[at] == ord(";")), None)].decode()
 
 
-def _is_writable(root: Root) -> bool:
-    return os.access(root.spill if root.spill.exists() else root.metadata, os.W_OK)
+def _can_spill_in(root: Root) -> bool:
+    """By trying, since `os.access` calls every folder writable on Windows."""
+    with suppress(OSError):
+        if root.metadata.exists():
+            (probe := partial_path(root.spill / "probe")).touch()
+            probe.unlink()
+            return True
+    return False
 
 
 def _words(query: str) -> set[str]:
@@ -178,12 +183,8 @@ def _copy(
     return int(count)
 
 
-def _explained(error: Exception, views: Views, datasets: list[str]) -> BaseException:
+def _explained(error: duckdb.Error, views: Views, datasets: list[str]) -> SnapshotError:
     text = str(error).strip()
-    if isinstance(error, duckdb.InterruptException) or text == "Query interrupted":  # Ctrl-C
-        return KeyboardInterrupt()
-    if not isinstance(error, duckdb.Error):
-        return error
     if refusal := next((reason for reason in views.refused.values() if reason in text), None):
         return StaleIndexError(refusal)
     if isinstance(error, duckdb.OutOfMemoryException):

@@ -8,7 +8,7 @@ from functools import cached_property
 import msgspec
 
 from snapshot_assets.core.errors import InputError, LimitError, ServiceError
-from snapshot_assets.core.files import locked, require_space
+from snapshot_assets.core.files import changed_ns, locked, require_space
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.file import Step, needs_work
@@ -63,7 +63,7 @@ class Update:
             stat = (state.root.raw / state.layout.folder(state.name) / source.path).stat()
         except FileNotFoundError:
             return "absent"
-        return str(max(stat.st_mtime_ns, stat.st_ctime_ns))
+        return str(changed_ns(stat))
 
     @cached_property
     def _by_name(self) -> dict[str, DatasetState]:

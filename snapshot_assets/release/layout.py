@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import read_json, require_format, write_json
+from snapshot_assets.core.files import read_json, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.release.manifest import MANIFEST_NAMES
 
@@ -51,11 +51,7 @@ def record_path(root: Root, dataset: str) -> Path:
 
 
 def read_record(root: Root, dataset: str) -> DatasetRecord | None:
-    path = record_path(root, dataset)
-    record = read_json(path, DatasetRecord, "Delete it and run convert again.")
-    if record:
-        require_format(path, record.format, FORMAT)
-    return record
+    return read_json(record_path(root, dataset), DatasetRecord, "Delete it and run convert again.", FORMAT)
 
 
 def write_record(root: Root, dataset: str, record: DatasetRecord) -> None:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import require_format, write_json
+from snapshot_assets.core.files import decode_json, require_format, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.text import command_line
 from snapshot_assets.release.layout import Layout
@@ -99,19 +98,15 @@ def _folder(root: Root) -> Path:
 def read_ledger(root: Root, dataset: str) -> Ledger | None:
     path = _folder(root) / f"{dataset}.json"
     try:
-        ledger = _decode_ledger(path.read_bytes())
+        return _decode_ledger(path, path.read_bytes())
     except FileNotFoundError:
         return None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} cannot be read: {error}. Delete it and run download again.") from None
-    require_format(path, ledger.format, FORMAT)
-    return ledger
 
 
 @functools.lru_cache(maxsize=4)
-def _decode_ledger(content: bytes) -> Ledger:
+def _decode_ledger(path: Path, content: bytes) -> Ledger:
     """Each step of each file reads the ledger, which names every file."""
-    return msgspec.json.decode(content, type=Ledger)
+    return decode_json(path, content, Ledger, "Delete it and run download again.", FORMAT)
 
 
 def write_ledger(root: Root, dataset: str, ledger: Ledger) -> None:

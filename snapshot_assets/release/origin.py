@@ -9,12 +9,12 @@ from urllib.parse import unquote, urlsplit
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
-from snapshot_assets.core.text import public_url
+from snapshot_assets.core.text import SOURCE_FORMS, public_url
 from snapshot_assets.release.store import FolderStore, Store
 
 OPENALEX_BUCKET = "s3://openalex"
 _AWS_BUCKET_HOST = re.compile(r"(?P<bucket>.+)\.s3([.-][a-z0-9-]+)?\.amazonaws\.com")
-_FORMS = "Give s3://BUCKET[/PREFIX], http(s)://HOST/BUCKET[/PREFIX], or a folder that holds data/."
+_FORMS = f"Give {SOURCE_FORMS}"
 
 
 @dataclass(frozen=True)

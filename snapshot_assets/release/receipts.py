@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from snapshot_assets.core.files import hash_file, locked, require_format, write_json
+from snapshot_assets.core.files import changed_ns, hash_file, locked, require_json_format, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.release.layout import files_below
 
@@ -30,13 +30,13 @@ class Fingerprint(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, path: Path, etag: str | None = None) -> "Fingerprint":
         stat = path.stat()
-        return cls(stat.st_size, hash_file(path, TAIL_BYTES), max(stat.st_ctime_ns, stat.st_mtime_ns), etag)
+        return cls(stat.st_size, hash_file(path, TAIL_BYTES), changed_ns(stat), etag)
 
     def matches(self, path: Path, trust_times: bool = True) -> bool:
         stat = path.stat()
         if stat.st_size != self.size:
             return False
-        untouched = trust_times and max(stat.st_ctime_ns, stat.st_mtime_ns) == self.changed_ns
+        untouched = trust_times and changed_ns(stat) == self.changed_ns
         return untouched or hash_file(path, TAIL_BYTES) == self.tail_hash
 
 
@@ -98,11 +98,7 @@ def file_lock(root: Root, dataset: str, path: str) -> AbstractContextManager[Non
     return locked(root.locks / dataset / f"{path}.lock")
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
-_HEADER, _RECEIPT = msgspec.json.Decoder(_Header), msgspec.json.Decoder(Receipt)
+_RECEIPT = msgspec.json.Decoder(Receipt)
 
 
 def read_receipt(root: Root, dataset: str, path: str) -> Receipt | None:
@@ -121,7 +117,7 @@ def _read(path: Path | str) -> Receipt | None:
     try:
         with io.FileIO(path) as file:
             content = file.readall()
-        require_format(path, _HEADER.decode(content).format, FORMAT)
+        require_json_format(path, content, FORMAT)
         return _RECEIPT.decode(content)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from snapshot_assets.core.errors import SnapshotError
-from snapshot_assets.core.files import read_json, require_format, write_json
+from snapshot_assets.core.files import read_json, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.text import human_bytes
 from snapshot_assets.release.manifest import Manifest, SourceFile
@@ -68,11 +68,7 @@ def _path(root: Root, dataset: str) -> Path:
 
 
 def _admitted(root: Root, dataset: str) -> Extent | None:
-    path = _path(root, dataset)
-    extent = read_json(path, Extent, "Delete it and run the command again.")
-    if extent:
-        require_format(path, extent.format, FORMAT)
-    return extent
+    return read_json(_path(root, dataset), Extent, "Delete it and run the command again.", FORMAT)
 
 
 def _loss_of(state: DatasetState, manifest: Manifest | None) -> str | None:

@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from snapshot_assets.core.errors import InputError, ServiceError
+from snapshot_assets.core.text import SOURCE_FORMS
 from snapshot_assets.release.layout import files_below
 
 CHUNK_BYTES = 1 << 20
@@ -59,10 +60,7 @@ class Store(Protocol):
 class FolderStore:
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
-            raise InputError(
-                f"The source {path} is not a folder. Give a folder that holds data/, s3://BUCKET[/PREFIX] "
-                "or http(s)://HOST/BUCKET[/PREFIX]."
-            )
+            raise InputError(f"The source {path} is not a folder. Give {SOURCE_FORMS}")
         self.path, self.name = path, path.name
 
     def address(self, key: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.files import changed_ns
 from snapshot_assets.core.paths import Root
 from snapshot_assets.release.layout import (
     DatasetRecord,
@@ -140,7 +141,7 @@ class DatasetState:
             outputs = (
                 _stat(f"{parquet}/{output.path}") for output in (file.receipt.outputs if file.receipt else ())
             )
-            if not all(verdict and stat and _changed_ns(stat) <= verdict.st_mtime_ns for stat in outputs):
+            if not all(verdict and stat and changed_ns(stat) <= verdict.st_mtime_ns for stat in outputs):
                 yield file
 
     def strays(self) -> list[str]:
@@ -274,7 +275,7 @@ class _Judge:
         ):
             reason = f"{reason}; repair needs the raw file again, so {self.remedy}"
         return FileState(
-            source, self.layout, self.raw_folder, receipt, state, reason, _changed_ns(stat) if stat else None
+            source, self.layout, self.raw_folder, receipt, state, reason, changed_ns(stat) if stat else None
         )
 
     def _before_outputs(
@@ -292,7 +293,7 @@ class _Judge:
         if not stat:
             return absent if relisted or receipt.result == "replacing" else None
         known = receipt.source
-        untouched = stat.st_size == known.size and _changed_ns(stat) == known.changed_ns
+        untouched = stat.st_size == known.size and changed_ns(stat) == known.changed_ns
         with contextlib.suppress(FileNotFoundError):
             if not untouched and not known.matches(self.raw_folder / source.path):
                 return State.STALE, "the raw file has changed since it was converted"
@@ -320,10 +321,6 @@ class _Judge:
                     f"{output.path} is {stat.st_size:,} bytes and was written with {output.size:,}",
                 )
         return (State.VERIFIED, "") if receipt.result == "verified" else (State.CONVERTED, "not verified yet")
-
-
-def _changed_ns(stat: os.stat_result) -> int:
-    return max(stat.st_ctime_ns, stat.st_mtime_ns)
 
 
 def _stat(path: str) -> os.stat_result | None:

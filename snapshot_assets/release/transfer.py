@@ -1,14 +1,13 @@
 """Fetching one raw file: resumable, of one version throughout, and visible only when whole."""
 
 import contextlib
-import errno
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 import xxhash
 
-from snapshot_assets.core.errors import ServiceError
+from snapshot_assets.core.errors import DISK_FULL, ServiceError
 from snapshot_assets.core.files import publish, remove_partials
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.progress import Advance
@@ -81,7 +80,7 @@ def fetch(store: Store, key: str, entry: Entry, target: Path, advance: Advance |
         partial.unlink()
         raise
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # leave room for the other files and the report
+        if error.errno in DISK_FULL:  # leave room for the other files and the report
             partial.unlink(missing_ok=True)
         raise
     return digest.hexdigest()

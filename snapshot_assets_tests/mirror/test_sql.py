@@ -1,11 +1,13 @@
 import csv
 import json
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import StaleIndexError
+from snapshot_assets.core.paths import Root
 from snapshot_assets_tests.mirror.releases import LATER, raw, refusal, report
 from snapshot_assets_tests.support import cli, part, work, write_dataset
 
@@ -124,3 +126,12 @@ def test_a_dataset_with_capitals_has_its_view_beside_others(tmp_path):
     write_dataset(build(tmp_path), {part(): [{"id": "https://openalex.org/G1"}]}, "Awards")
     sa.convert(tmp_path)
     assert sa.sql(tmp_path, "SELECT count(*) AS n FROM awards_raw, works_raw").records == ({"n": 4},)
+
+
+def test_a_query_spills_elsewhere_when_it_cannot_write_in_the_root(root):
+    sa.run_all(build(root))
+    query, spill = "SELECT current_setting('temp_directory') AS folder", Root.at(root).spill
+    assert Path(sa.sql(root, query).records[0]["folder"]).parent == spill
+    spill.rmdir()
+    spill.touch()  # as on Windows, nothing but an attempt shows that it cannot be written in
+    assert not Path(sa.sql(root, query).records[0]["folder"]).is_relative_to(root)

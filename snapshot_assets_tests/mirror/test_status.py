@@ -17,6 +17,7 @@ from snapshot_assets_tests.mirror.releases import (
     flip_bit,
     identity,
     raw,
+    refusal,
     report,
 )
 from snapshot_assets_tests.support import cli
@@ -85,3 +86,10 @@ def test_the_next_commands_of_a_download_keep_the_split_size(root, a, b):
     assert sa.download(root, source=b).next_command.endswith("--split-size 100")
     flip_bit(raw(root, KEPT))
     assert sa.verify_download(root).next_command.endswith("--split-size 100")
+
+
+@pytest.mark.parametrize("folder", ["datasets", "releases", "downloads"])
+def test_what_a_later_version_stored_is_refused_whatever_its_shape(root, a, folder):
+    sa.run_all(root, ["works"], source=a)
+    (root / "openalex-snapshot_metadata" / folder / "works.json").write_text('{"format": 99, "other": 1}')
+    assert "Upgrade snapshot-assets" in refusal("all", root)
