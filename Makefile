@@ -20,7 +20,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 benchmarks: .venv/tools
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(BENCHMARK_FLAGS)
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --all-extras --no-annotate --no-header --python-version 3.11 \
