@@ -22,6 +22,13 @@ from typing import Any
 from snapshot_assets.core.errors import SnapshotError
 
 GRACE_SECONDS = 3
+TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would give each block's buffers back to the kernel, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+"""The environment of a process that converts. It is read only when the process starts."""
 
 
 class WorkerKilledError(SnapshotError):
@@ -35,12 +42,9 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ
+            | TUNING
             | {
                 "OMP_NUM_THREADS": str(threads),  # Arrow's thread count
-                "OPENBLAS_NUM_THREADS": "1",
-                # glibc would give each block's buffers back to the kernel, and fault them in again.
-                "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-                "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
                 "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
             },
         )
@@ -74,8 +78,12 @@ class Worker:
         self._process.stdout.close()
 
 
-def _serve() -> None:
+def collect_less() -> None:
     gc.set_threshold(100_000)  # Numba's imports alone would set off many full collections
+
+
+def _serve() -> None:
+    collect_less()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -1,6 +1,7 @@
 """Launches runs on this machine, quickly, and knows when a worker is gone."""
 
 import multiprocessing
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -13,14 +14,9 @@ from dagster._core.storage.tags import GRPC_INFO_TAG
 from dagster._serdes import deserialize_value, serialize_value
 from dagster._utils.interrupts import capture_interrupts
 
+from snapshot_assets.convert.worker import TUNING
+
 CLOCK_SLACK_SECONDS = 5
-PRELOADED = [
-    "dagster._cli.api",
-    "snapshot_assets.defs.storage",
-    "snapshot_assets.convert.abstract_kernel",
-    "snapshot_assets.convert.file",
-    "snapshot_assets.convert.verify",
-]
 
 
 class LocalRunLauncher(dg.DefaultRunLauncher):
@@ -36,7 +32,8 @@ class LocalRunLauncher(dg.DefaultRunLauncher):
             super().launch_run(context)
             return
         forks = multiprocessing.get_context("forkserver")
-        forks.set_forkserver_preload(PRELOADED)
+        forks.set_forkserver_preload(["snapshot_assets.defs.preload"])
+        os.environ.update(TUNING)  # the fork server starts with the first run, and takes no environment
         arguments = (serialize_value(self._instance.get_ref()), context.dagster_run.run_id)
         forks.Process(target=_execute, args=arguments).start()
 

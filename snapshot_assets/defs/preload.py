@@ -1,0 +1,17 @@
+"""Imported once by the process that runs are forked from, so that no run has to load the libraries."""
+
+import gc
+
+import dagster._cli.api  # noqa: F401
+from numba.core.registry import cpu_target
+
+import snapshot_assets.convert.abstract_kernel
+import snapshot_assets.convert.file
+import snapshot_assets.convert.verify
+import snapshot_assets.defs.graph
+import snapshot_assets.defs.storage  # noqa: F401
+from snapshot_assets.convert.worker import collect_less
+
+cpu_target.target_context.refresh()  # most of the cost of loading a kernel
+collect_less()
+gc.freeze()  # a collection would write to every shared page, and so copy it
