@@ -13,6 +13,7 @@ from snapshot_assets.core.errors import SnapshotError
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
 from snapshot_assets.defs import events, runs
+from snapshot_assets.defs.events import Event
 from snapshot_assets.defs.metadata import Metadata
 from snapshot_assets.defs.partitions import (
     FILE_CHECK,
@@ -27,12 +28,10 @@ from snapshot_assets.defs.partitions import (
     register,
 )
 from snapshot_assets.defs.resources import Mirror
-from snapshot_assets.release.survey import DatasetState, FileState, State, survey
+from snapshot_assets.release.survey import DatasetState, FileState, State
 
 SECONDS_IN_A_TICK = 2.5
 FINDINGS_JOB = "found_on_disk"
-
-Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 
 def catch_up(
@@ -41,7 +40,7 @@ def catch_up(
     """Register the root's files, and report what Dagster does not know yet. Returns the number of events."""
     deadline, root = time.monotonic() + seconds, mirror.paths()
     busy = runs.changing_the_mirror(instance)
-    datasets = survey(root, mirror.datasets, mirror.source_format)
+    datasets = mirror.survey()
     order = register(instance, root, datasets)
     busy += runs.changing_the_mirror(instance)
     if not busy:
@@ -51,7 +50,7 @@ def catch_up(
     with locked(root.locks / "dagster-catch-up.lock", busy=None if patient else "`ui` is catching up."):
         shown = Shown(instance, order)
         if not busy:
-            shown.add(_news_of_release(instance, datasets))
+            shown.add(_if_changed(instance, RELEASE, events.release_metadata(datasets)))
         for file in files:
             if time.monotonic() > deadline:
                 return shown.added
@@ -105,10 +104,6 @@ class Shown:
                 yield events.check(self.instance, key, None)
             if key not in self.done[VERIFIED]:
                 yield events.verified_file(file.source, receipt)
-
-
-def _news_of_release(instance: dg.DagsterInstance, datasets: Sequence[DatasetState]) -> Iterator[Event]:
-    yield from _if_changed(instance, RELEASE, events.release_metadata(datasets))
 
 
 def _news_of_indexes(instance: dg.DagsterInstance, datasets: Sequence[DatasetState]) -> Iterator[Event]:

@@ -18,6 +18,8 @@ from snapshot_assets.release.survey import DatasetState, FileState
 
 FINGERPRINT = "Fingerprint"
 
+Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
+
 
 def raw_file(file: FileState) -> dg.AssetMaterialization:
     metadata: Metadata = {"dagster/uri": str(file.raw), "Bytes": file.source.size}

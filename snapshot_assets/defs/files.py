@@ -7,7 +7,6 @@ import pyarrow as pa
 from pydantic import Field
 
 from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.settings import parse_size
 from snapshot_assets.defs import events, runs
 from snapshot_assets.defs.metadata import library_call, lines, preview
@@ -23,15 +22,13 @@ from snapshot_assets.defs.partitions import (
     register,
 )
 from snapshot_assets.defs.resources import Mirror, Performance, Source
-from snapshot_assets.mirror.file import Step, process_file, steps_for
+from snapshot_assets.mirror.file import Step, process_file
 from snapshot_assets.mirror.update import Update, begin_update
 from snapshot_assets.release.shrink import guard_shrink
-from snapshot_assets.release.survey import DatasetState, FileState, State, inspect, survey
+from snapshot_assets.release.survey import DatasetState, FileState, State, inspect
 
 FILES_IN_A_BACKFILL_RUN = 20
 PREVIEW_COLUMNS = ("id", "display_name", "publication_year", "updated_date")
-
-FileEvent = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 
 class ReleaseConfig(dg.Config):
@@ -41,12 +38,11 @@ class ReleaseConfig(dg.Config):
 
 
 def begin(mirror: Mirror, source: Source, accept_shrink: bool = False, dry_run: bool = False) -> Update:
-    origin = source.origin()
     return begin_update(
         mirror.paths(),
-        origin,
+        source.origin(),
         mirror.datasets,
-        steps=steps_for(origin, source.discard_raw),
+        steps=source.steps(),
         source_format=mirror.source_format,
         accept_shrink=accept_shrink,
         dry_run=dry_run,
@@ -125,16 +121,16 @@ def files(  # type: ignore[no-untyped-def]
     keys = context.partition_keys
     failed = []
     with library_call(context.log):
-        datasets = survey(mirror.paths(), sorted(set(map(dataset_of, keys))), mirror.source_format)
+        datasets = mirror.survey(sorted(set(map(dataset_of, keys))))
         guard_shrink(datasets)
         listed = {file.source.key: file for state in datasets for file in state.files}
         work = FileWork(context, config, datasets, source, performance)
-        if runs.memory_mb(context.run):  # other runs share the cores
-            pa.set_cpu_count(max(1, usable_cores() // work.profile.max_workers))
         for key in keys:
             if key not in listed:
                 context.log.warning(f"{key} is no file of the current release, so it is skipped.")
                 continue
+            if runs.memory_mb(context.run):  # it came through the queue, so other runs share the cores
+                pa.set_cpu_count(runs.share_of_cores(context.instance, work.profile))
             for event in work.on(listed[key]):
                 if isinstance(event, dg.AssetCheckEvaluation) and not event.passed:
                     failed.append(str(event.metadata["Reason"].value))
@@ -163,7 +159,7 @@ class FileWork:
         self.selected = set(context.selected_asset_keys)
         self.checks = VERIFIED in self.selected or FILE_CHECK in context.selected_asset_check_keys
 
-    def on(self, file: FileState) -> Iterator[FileEvent]:
+    def on(self, file: FileState) -> Iterator[events.Event]:
         selected, key = self.selected, file.source.key
         file = inspect(self.root, file.source, file.layout)
         failed_before = file.receipt is not None and file.receipt.result == "failed"

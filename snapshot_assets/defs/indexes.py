@@ -11,7 +11,6 @@ from snapshot_assets.defs.partitions import GROUP, INDEXES, VERIFIED
 from snapshot_assets.defs.resources import Mirror, Source
 from snapshot_assets.mirror.update import finish_update
 from snapshot_assets.release.shrink import guard_shrink
-from snapshot_assets.release.survey import survey
 
 
 class IndexConfig(dg.Config):
@@ -36,7 +35,7 @@ def indexes(
 
     root, datasets = mirror.paths(), config.datasets or mirror.datasets
     with library_call(context.log):
-        guard_shrink(survey(root, datasets, mirror.source_format))
+        guard_shrink(mirror.survey(datasets))
         update = finish_update(root, source.origin(), datasets, source_format=mirror.source_format)
         if update.moved:
             require_ok(update)
@@ -48,7 +47,7 @@ def indexes(
             max_memory_mb=runs.memory_mb(context.run),
         )
         require_ok(report)
-        current = events.index_metadata(survey(root, mirror.datasets))
+        current = events.index_metadata(mirror.survey())
     return dg.MaterializeResult(metadata=report_metadata(report) | current)
 
 

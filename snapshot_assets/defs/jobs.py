@@ -26,7 +26,7 @@ from snapshot_assets.defs.partitions import (
     register,
 )
 from snapshot_assets.defs.resources import Mirror
-from snapshot_assets.release.survey import State, survey
+from snapshot_assets.release.survey import State
 
 MOST_BYTES_TO_VERIFY_IN_A_RUN = 20e9
 
@@ -58,7 +58,7 @@ snowball = dg.define_asset_job(
 def backfill_failed_files(context: dg.OpExecutionContext, mirror: Mirror) -> None:
     instance = context.instance
     with library_call(context.log):
-        datasets = survey(mirror.paths(), mirror.datasets, mirror.source_format)
+        datasets = mirror.survey()
         order = register(instance, mirror.paths(), datasets)
     shown = instance.get_status_by_partition(VERIFIED, order, file_partitions) or {}
     failed = [
@@ -100,7 +100,7 @@ def weekly_verification(
     context: dg.ScheduleEvaluationContext, mirror: Mirror
 ) -> Iterator[dg.RunRequest | dg.SkipReason]:
     with library_call(context.log):
-        datasets = survey(mirror.paths(), mirror.datasets, mirror.source_format)
+        datasets = mirror.survey()
         order = register(context.instance, mirror.paths(), datasets)
     stored = {file.source.key for state in datasets for file in state.having(State.VERIFIED, State.CONVERTED)}
     if not stored:

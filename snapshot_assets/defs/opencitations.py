@@ -14,7 +14,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.defs.metadata import library_call, report_metadata
 from snapshot_assets.defs.partitions import EDGES, search_partitions
 from snapshot_assets.defs.resources import PREFIX, Mirror
-from snapshot_assets.defs.snowballs import search_folder
+from snapshot_assets.defs.snowballs import folder_of_run
 
 GROUP = "opencitations"
 CHECK = "rows_add_up"
@@ -67,12 +67,6 @@ class PreprocessConfig(dg.Config):
         return found | given
 
 
-def _search(context: dg.AssetExecutionContext, mirror: Mirror) -> Path:
-    if not context.has_partition_key:
-        raise dg.Failure("Choose the partition that names the search.")
-    return search_folder(mirror, context.partition_key)
-
-
 def _check(asset: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None = None) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(
         CHECK,
@@ -94,7 +88,7 @@ def _check(asset: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None
 def meta_csv(context: dg.AssetExecutionContext, mirror: Mirror) -> dg.MaterializeResult[None]:
     from snapshot_assets.opencitations.export import export_meta
 
-    folder = _search(context, mirror)
+    folder = folder_of_run(context, mirror)
     with library_call(context.log):
         report = export_meta(folder, folder / "meta", overwrite=True)
     return dg.MaterializeResult(
@@ -121,7 +115,7 @@ def meta_preprocessed(
     if config.input_dir:
         yield _preprocess_folder(context, config, mirror, config.input_dir)
     else:
-        folder = _search(context, mirror)
+        folder = folder_of_run(context, mirror)
         yield _preprocess(context, config, mirror, folder / "meta", folder / "meta-preprocessed")
 
 

@@ -4,7 +4,7 @@ No resource has a field for a key: Dagster stores run config, so keys stay in th
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -18,7 +18,9 @@ from snapshot_assets.convert.profiles import Profile, load_profile
 from snapshot_assets.core import duck
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root
+from snapshot_assets.mirror.file import Step, steps_for
 from snapshot_assets.release.origin import Origin
+from snapshot_assets.release.survey import DatasetState, survey
 
 PREFIX = "SNAPSHOT_ASSETS_"
 
@@ -66,6 +68,10 @@ class Mirror(Settings):
     def paths(self) -> Root:
         return Root.at(self.root)
 
+    def survey(self, datasets: Sequence[str] = ()) -> list[DatasetState]:
+        """These datasets, or all of the mirror's."""
+        return survey(self.paths(), datasets or self.datasets, self.source_format)
+
 
 class Source(Settings):
     """Where releases come from. With no source, you put raw files in the root and no network is used."""
@@ -81,6 +87,9 @@ class Source(Settings):
 
     def origin(self) -> Origin | None:
         return Origin.of(self.source, self.endpoint_url, self.aws_profile)
+
+    def steps(self) -> frozenset[Step]:
+        return steps_for(self.origin(), self.discard_raw)
 
     def seconds_between_polls(self) -> int:
         return self.poll_seconds or (3600 if "://" in (self.source or "") else 60)

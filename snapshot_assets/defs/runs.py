@@ -3,6 +3,8 @@
 import dagster as dg
 from dagster._core.storage.dagster_run import ACTIVE_RUN_STATUSES
 
+from snapshot_assets.convert.profiles import Profile
+from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.defs.partitions import INDEXES
 
 RELEASE_JOB = "begin_release"
@@ -19,6 +21,8 @@ INDEXING = "indexing"
 OTHER = "other"
 """The strata of runs that work on no file partition."""
 OTHER_MEMORY_MB = 2000
+
+_UNFINISHED = dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *ACTIVE_RUN_STATUSES])
 
 
 def works_on_indexes(run: dg.DagsterRun) -> bool:
@@ -37,7 +41,13 @@ def active(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
 
 
 def unfinished(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    return list(instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *ACTIVE_RUN_STATUSES])))
+    return list(instance.get_runs(_UNFINISHED))
+
+
+def share_of_cores(instance: dg.DagsterInstance, profile: Profile) -> int:
+    """The threads of one run. With fewer runs than workers, as for one huge file, each gets several."""
+    crowd = min(profile.max_workers, instance.get_runs_count(_UNFINISHED))
+    return max(1, usable_cores() // max(1, crowd))
 
 
 def changing_the_mirror(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:

@@ -55,7 +55,7 @@ def search_folder(mirror: Mirror, name: str) -> Path:
     return mirror.paths().path / "snowballs" / name
 
 
-def _folder(context: dg.AssetExecutionContext, mirror: Mirror) -> Path:
+def folder_of_run(context: dg.AssetExecutionContext, mirror: Mirror) -> Path:
     if not context.has_partition_key:
         raise dg.Failure("Name the search: add a partition above the run config, and choose it.")
     return search_folder(mirror, context.partition_key)
@@ -82,7 +82,7 @@ def snowball_nodes(
 ) -> dg.MaterializeResult[None]:
     from snapshot_assets.snowball.steps import nodes_step
 
-    root, folder = mirror.paths().path, _folder(context, mirror)
+    root, folder = mirror.paths().path, folder_of_run(context, mirror)
     if not (config.keypapers or config.keypapers_files):
         if not layout.node_files(folder):
             raise dg.Failure("Give `keypapers` or `keypapers_files` in the run config of snowball_nodes.")
@@ -123,7 +123,7 @@ def snowball_edges(
 ) -> dg.MaterializeResult[None]:
     from snapshot_assets.review.search import finish_snowball
 
-    folder = _folder(context, mirror)
+    folder = folder_of_run(context, mirror)
     with library_call(context.log):
         report = finish_snowball(folder, review=config.review, duckdb_config=_duckdb(context, mirror))
     require_ok(report)

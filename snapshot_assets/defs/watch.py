@@ -20,9 +20,9 @@ from snapshot_assets.defs.files import begin
 from snapshot_assets.defs.jobs import begin_release, build_indexes, process_files
 from snapshot_assets.defs.partitions import batches, keys_of, range_tags, register, size_of
 from snapshot_assets.defs.resources import Mirror, Performance, Source
-from snapshot_assets.mirror.file import Step, needs_work, steps_for
+from snapshot_assets.mirror.file import Step, needs_work
 from snapshot_assets.mirror.update import Update
-from snapshot_assets.release.survey import DatasetState, FileState, State, survey
+from snapshot_assets.release.survey import DatasetState, FileState, State
 
 SENSOR = "release_sensor"
 MOST_BYTES_IN_A_BATCH = 256 * MB
@@ -145,7 +145,7 @@ class Cycle:
 
     @cached_property
     def _steps(self) -> frozenset[Step]:
-        return steps_for(self.source.origin(), self.source.discard_raw)
+        return self.source.steps()
 
     def _rest(self, reason: str, seconds: float) -> list[dg.RunRequest]:
         cursor = self.cursor
@@ -161,9 +161,6 @@ class Cycle:
         latest = self.instance.get_runs(dg.RunsFilter(job_name=runs.RELEASE_JOB), limit=1)
         return any(run.is_success for run in latest)
 
-    def _survey(self) -> list[DatasetState]:
-        return survey(self.root, self.mirror.datasets, self.mirror.source_format)
-
     def _files(self) -> list[dg.RunRequest]:
         self.cursor.stage, self.cursor.reached = "files", {}
         return self._more_files() or self._indexes() or self._look(after_cycle=True)
@@ -174,17 +171,18 @@ class Cycle:
         queued = Counter(
             r.tags.get(runs.STRATUM_TAG) for r in self.busy if r.status == dg.DagsterRunStatus.QUEUED
         )
-        datasets = self._survey()
+        datasets = self.mirror.survey()
         order = register(self.instance, self.root, datasets)
         todo = {
             f.source.key for state in datasets for f in state.files if needs_work(self.root, f, self._steps)
         }
-        todo -= {key for run in self.busy for key in keys_of(run, order)}
+        free = todo - {key for run in self.busy for key in keys_of(run, order)}
 
         offers = []
         for stratum in reversed(profile.strata):
+            own = {key for key in todo if profile.stratum_of(size_of(key)) == stratum}
             start = order.index(reached[stratum.name]) + 1 if reached.get(stratum.name) in order else 0
-            cut = _batches_of(profile, stratum, order[start:], todo)
+            cut = list(batches(order[start:], free & own, _batch_bytes(profile, stratum, own)))
             room = max(0, 2 * stratum.workers - queued[stratum.name])
             offers += [(turn, stratum.name, batch) for turn, batch in enumerate(cut[:room])]
         chosen: list[list[str]] = []
@@ -201,21 +199,22 @@ class Cycle:
 
     def _indexes(self) -> list[dg.RunRequest]:
         """A dataset is indexed once all its files are verified, whatever became of the others."""
-        if not (ready := _unindexed(self._survey())):
+        if not (ready := _unindexed(self.mirror.survey())):
             return []
         self.cursor.stage = "indexes"
         config = {"ops": {"indexes": {"config": {"datasets": list(ready)}}}}
         return [dg.RunRequest(job_name=runs.INDEX_JOB, run_config=config)]
 
 
-def _batches_of(profile: Profile, stratum: Stratum, order: Sequence[str], todo: set[str]) -> list[list[str]]:
-    """The largest stratum's files go alone. Others share runs, but every worker gets one."""
-    wanted = {key for key in todo.intersection(order) if profile.stratum_of(size_of(key)) == stratum}
+def _batch_bytes(profile: Profile, stratum: Stratum, todo: set[str]) -> float:
+    """The largest stratum's files go alone. Others share runs, but every worker gets one.
+
+    `todo` includes the files that runs already hold, or each tick would halve the rest again.
+    """
     if stratum == profile.strata[-1] and len(profile.strata) > 1:
-        return list(batches(order, wanted, most_bytes=0))
-    sizes = [size_of(key) for key in wanted]
-    share = sum(sizes) / stratum.workers + max(sizes, default=0) / 2
-    return list(batches(order, wanted, min(MOST_BYTES_IN_A_BATCH, share)))
+        return 0
+    sizes = [size_of(key) for key in todo]
+    return min(MOST_BYTES_IN_A_BATCH, sum(sizes) / stratum.workers + max(sizes, default=0) / 2)
 
 
 def _unindexed(datasets: Sequence[DatasetState]) -> dict[str, str]:

@@ -59,11 +59,12 @@ class Graph:
         return {info.partition_key: info.latest_execution_status.value for info in infos if info.is_current}
 
     def tick(self, sensor, cursor=None):
-        context = dg.build_sensor_context(
-            self.instance, cursor=cursor, definitions=self.definitions, resources=self.definitions.resources
-        )
-        with context:
-            return self.definitions.resolve_sensor_def(sensor).evaluate_tick(context)
+        sensor = self.definitions.resolve_sensor_def(sensor)
+        resources = {key: self.definitions.resources[key] for key in sensor.required_resource_keys}
+        with dg.build_sensor_context(
+            self.instance, cursor=cursor, definitions=self.definitions, resources=resources
+        ) as context:
+            return sensor.evaluate_tick(context)
 
 
 @pytest.fixture

@@ -95,3 +95,12 @@ def test_the_limits_given_to_the_daemon_keep_the_budget(submit):
         submit(tags=range_tags([key]))
     limits = submit.instance.get_concurrency_config().run_queue_config.tag_concurrency_limits
     assert {limit["value"]: limit["limit"] for limit in limits if limit["limit"]} == {"from-800MB": 1}
+
+
+def test_runs_share_the_cores_that_no_other_run_wants(submit, monkeypatch):
+    monkeypatch.setattr(runs, "usable_cores", lambda: 8)
+    shares = []
+    for _ in range(6):
+        submit()
+        shares.append(runs.share_of_cores(submit.instance, PROFILE))
+    assert shares == [8, 4, 2, 2, 2, 2]

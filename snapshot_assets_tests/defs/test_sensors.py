@@ -128,6 +128,19 @@ def test_small_files_share_runs_and_the_largest_go_alone_and_first(tmp_path, gra
     assert [len(keys_of(request, graph.keys())) for request in requests] == [1, 1, 10, 10]
 
 
+def test_the_last_files_of_a_release_are_not_cut_into_ever_smaller_runs(tmp_path, graph_on):
+    write_dataset(tmp_path, {part(1, n): [work(1000 + n)] for n in range(140)})
+    graph = graph_on(tmp_path, performance=Performance(workers=2))
+    cursor, sizes = None, []
+    while (tick := graph.tick("release_sensor", cursor)).run_requests:
+        cursor = tick.cursor
+        for request in tick.run_requests:
+            sizes.append(len(keys_of(request, graph.keys())))
+            run = dg.DagsterRun(runs.FILES_JOB, tags=request.tags, status=dg.DagsterRunStatus.STARTED)
+            graph.instance.add_run(run)
+    assert sizes == [50, 50, 40]
+
+
 def test_work_of_the_command_line_shows_as_done_once(small_root, graph_on):
     graph = graph_on(small_root)
     graph.tick("disk_sensor")
