@@ -1,6 +1,7 @@
 """Building and updating the indexes beside DuckDB, and reading them, on a corpus of narrow works."""
 
 import json
+import os
 import shutil
 import time
 from pathlib import Path
@@ -78,11 +79,14 @@ def walk(root, ids_file):
 def run(bench):
     import numpy as np
 
-    from snapshot_assets.synthetic.narrow import write_narrow
+    from snapshot_assets.synthetic.narrow import NarrowCorpus, write_narrow
 
     works, files = bench.scaled(WORKS), bench.scaled(FILES)
     root, folder = bench.scratch("index-root"), bench.scratch("index-files")
-    corpus = write_narrow(root, works, files=files, seed=bench.seed)
+    made = bench.cached("index", lambda place: write_narrow(place, works, files=files, seed=bench.seed))
+    # Files are only ever replaced by renaming, so links leave the cached input as it is.
+    shutil.copytree(made, root, copy_function=os.link, dirs_exist_ok=True)
+    corpus = NarrowCorpus(root, works, files, seed=bench.seed)
     size = f"{works:,} works, {6 * works:,} references, {files:,} files"
 
     theirs = call(baseline, root / "parquet" / "works", folder / "baseline")

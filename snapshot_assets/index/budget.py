@@ -8,11 +8,11 @@ from snapshot_assets.core.machine import usable_cores, usable_memory_mb
 BASE_MB = 200
 WORKER_MB = 350
 """The least memory that earns a worker."""
-RANGE_SIZES = (1 << 18, 1 << 23)
-"""The fewest and the most keys that are sorted at once."""
-_KEYS_A_VISIT = 1600
+RANGE_SIZES = (1 << 18, 1 << 24)
+"""The fewest and the most keys that are merged at once."""
+_KEYS_A_VISIT = 4096
 _BYTES_A_KEY = 96
-"""A range can come out twice as large as planned, and sorting it takes six words a key."""
+"""A range can come out twice as large as planned, and if it is all one key, takes six words for each."""
 
 
 def default_memory_mb() -> int:
@@ -32,7 +32,7 @@ class Budget:
         return cls(max(1, min(workers or usable_cores(), (memory_mb - BASE_MB) // WORKER_MB)), memory_mb)
 
     def range_size(self, keys: int, shards: int) -> int:
-        """It fits, and gives each worker several. Small ranges sort faster, but each visits every shard."""
-        best = _KEYS_A_VISIT * max(shards, 1000)
+        """It fits, and gives each worker several. Each visits every shard, so it grows with them."""
+        best = _KEYS_A_VISIT * max(shards, 400)
         fitting = ((self.memory_mb - BASE_MB) << 20) // (self.workers * _BYTES_A_KEY)
         return max(RANGE_SIZES[0], min(RANGE_SIZES[1], best, fitting, keys // (2 * self.workers)))

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -15,14 +15,11 @@ import numpy as np
 from snapshot_assets.core.files import atomic_file, hash_file
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.threads import in_order
-from snapshot_assets.index.arrays import sort_pairs
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.catalog import Catalog, Counts, IndexedFile, Part, Places, Table, write_catalog
 from snapshot_assets.index.columns import ColumnFile
-from snapshot_assets.index.freshness import (
-    Assessment,
-)
-from snapshot_assets.index.merge import Merged, Merger, summarise_notes
+from snapshot_assets.index.freshness import Assessment
+from snapshot_assets.index.merge import Merged, Merger, Task, summarise_notes
 from snapshot_assets.index.removals import Removals, read_removals
 from snapshot_assets.index.shards import Span, UnreadableError, runs_of, spans_of, stored_shards, write_shards
 from snapshot_assets.release.receipts import read_receipt, receipt_path
@@ -126,19 +123,14 @@ class Builder:
         keys = sum(shard.length(f"{table}.keys") for shard in shards for table in (ids, *others))
         merger = Merger(shards, self.folder, self.budget.range_size(keys, len(shards)))
         vocabulary, self.counts = summarise_notes(shards)
-        self._run(
-            "IDs", merger, [partial(merger.merge_ids, task, removals.gone) for task in merger.ranges(ids)]
-        )
+        self._run("IDs", merger, [partial(merger.merge_ids, task, removals) for task in merger.ranges(ids)])
         if others:
             tasks = [
                 partial(merger.merge, task) for table in reversed(others) for task in merger.ranges(table)
             ]
             self._run("citations and DOIs", merger, [*tasks, *merger.row_tasks(vocabulary)])
-        for table, pairs in (
-            (Table.SURVIVORS, (removals.merged, removals.survivors)),
-            (Table.ALIASES, sort_pairs(removals.survivors, removals.merged)),
-        ):
-            self._keep(Merged(table, merger.write_part(table, 0, *pairs), {}))
+        for merged in merger.write_merges(removals):
+            self._keep(merged)
         merger.write_hidden(hidden := self.places.hidden(self.generation), files)
         _sync(hidden)
         bases = merger.bases.tolist()
@@ -155,15 +147,16 @@ class Builder:
             counts=Counts(**self.counts),
         )
 
-    def _run(self, what: str, merger: Merger, tasks: Sequence[Callable[[], Merged]]) -> None:
+    def _run(self, what: str, merger: Merger, tasks: Sequence[Task]) -> None:
         with (
             phase(f"Merging the {what} of {self.state.name}", len(tasks)) as advance,
-            closing(in_order(lambda task: task(), tasks, self.budget.workers, ahead=4)) as results,
+            closing(in_order(lambda task: list(task()), tasks, self.budget.workers, ahead=4)) as results,
         ):
-            for done, merged in enumerate(results, 1):
-                self._keep(merged)
-                if merged.hidden is not None:
-                    merger.hide(merged.hidden)
+            for done, parts in enumerate(results, 1):
+                for merged in parts:
+                    self._keep(merged)
+                    if merged.hidden is not None:
+                        merger.hide(merged.hidden)
                 advance(1)
                 self._tell(f"{done / len(tasks):.0%} of the {what} are merged")
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import LETTERS
-from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.paths import StrPath
 from snapshot_assets.index.arrays import Ints, distinct, firsts, joined, sort_pairs, spread
+from snapshot_assets.index.catalog import root_of
 from snapshot_assets.index.graph import Edges, Graph
 from snapshot_assets.index.keys import work_urls
 from snapshot_assets.index.reader import IndexReader
@@ -32,9 +33,7 @@ class Corpus:
     """
 
     def __init__(self, root_dir: StrPath) -> None:
-        root = Root.at(root_dir)
-        if root.path.name == "parquet" and not root.metadata.exists():
-            root = Root(root.path.parent)
+        root = root_of(root_dir)
         if not root.path.is_dir():
             raise InputError(f"{root} is not a folder. Give the root folder of a mirror.")
         self.root = root

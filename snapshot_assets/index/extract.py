@@ -16,12 +16,10 @@ from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.index.arrays import distinct, firsts
 from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.idfile import read_identifiers
-from snapshot_assets.index.numbers import lost_digits_advice
+from snapshot_assets.index.inputs import lost_digits_advice, some
 from snapshot_assets.index.reader import IndexReader
 from snapshot_assets.index.wanted import Found, Identifiers, Wanted, as_texts
 from snapshot_assets.index.writers import WRITERS, Writer, format_of, refuse_to_replace, write_jsonl
-
-_SHOWN = 10
 
 
 class ExtractReport(Report, frozen=True, kw_only=True):
@@ -86,7 +84,7 @@ def extract(
     selections = [selection for selection in selections if len(selection.found.keys)]
     if not selections:
         raise InputError(
-            f"Nothing was found in {corpus.root}, so nothing was written. Not found: {_sample(missing)}. "
+            f"Nothing was found in {corpus.root}, so nothing was written. Not found: {some(missing)}. "
             f"Give OpenAlex IDs, DOIs, or PMIDs as pmid:123.{lost_digits_advice(missing)}"
             + (f" {partial}" if partial else "")
         )
@@ -114,11 +112,11 @@ def extract(
     warnings = [partial] if partial else []
     if missing:
         warnings.append(
-            f"Not found: {_sample(missing)}. All are listed in {missing_file}.{lost_digits_advice(missing)}"
+            f"Not found: {some(missing)}. All are listed in {missing_file}.{lost_digits_advice(missing)}"
         )
     for selection in selections:
         if len(shared := distinct(selection.found.entries[~firsts(selection.found.entries)])):
-            named = _sample(wanted.texts.take(shared).to_pylist())
+            named = some(wanted.texts.take(shared).to_pylist())
             warnings.append(f"Each of these is on several works, which are all written: {named}.")
     return ExtractReport(
         outputs=tuple(map(str, files)),
@@ -133,8 +131,3 @@ def extract(
 
 def _same_file(path: Path, other: StrPath) -> bool:
     return path.exists() and path.samefile(Path(other).expanduser())
-
-
-def _sample(texts: Sequence[str]) -> str:
-    shown = ", ".join(text[:100] if text.isprintable() else repr(text[:100]) for text in texts[:_SHOWN])
-    return shown + (f" and {len(texts) - _SHOWN:,} more" if len(texts) > _SHOWN else "")

@@ -28,7 +28,6 @@ class Graph:
 
     def __init__(self, reader: IndexReader) -> None:
         self._reader = reader
-        self.root = reader.state.root
         self.release = reader.state.release
         self.fingerprint = reader.catalog.fingerprint
         self.partial = reader.partial
@@ -36,10 +35,6 @@ class Graph:
     @property
     def schema(self) -> pa.Schema:
         return self._reader.schema
-
-    def confirm(self) -> None:
-        """Fail if the works have changed since."""
-        self._reader.confirm()
 
     def survivors(self, ids: npt.ArrayLike) -> Ints:
         return self._reader.survivors(ints(ids))

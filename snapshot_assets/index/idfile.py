@@ -11,7 +11,7 @@ import pyarrow as pa
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.identifiers import doi_candidates, parse_id, parse_pmid
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.index.numbers import plain_number
+from snapshot_assets.index.inputs import SEPARATORS, plain_number
 
 MOST_BYTES = 500_000_000
 _HEADER_WITHIN = 20
@@ -25,8 +25,7 @@ _HEADINGS = [
 ]
 _OTHER_HEADING = re.compile(r"(author|institution|source|publisher|funder|topic|concept|award) ?ids?")
 """Counts only alone: in a table of works, `source_id` says where each work appeared."""
-_SEPARATORS = "\t,;|"
-_SPLIT = re.compile(rf"[\s\"'{_SEPARATORS}]+")
+_SPLIT = re.compile(rf"[\s\"'{SEPARATORS}]+")
 
 
 def read_identifiers(path: Path) -> pa.Array:
@@ -47,7 +46,7 @@ def read_identifiers(path: Path) -> pa.Array:
 def _identifiers(lines: Iterator[str]) -> Iterator[str]:
     top = list(islice(lines, _HEADER_WITHIN))
     for number, line in enumerate(top):
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator), [])
             if any(map(_is_identifier, cells)):
                 return _listed(chain(top, lines))

@@ -10,30 +10,48 @@ import pyarrow.compute as pc
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import LETTERS, OPENALEX
-from snapshot_assets.index.arrays import Ints, among, distinct, firsts, joined
+from snapshot_assets.index.arrays import Ints, Mask, among, distinct, firsts, joined, sort_pairs
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, flags, id_keys
+
+_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
 class Removals:
-    gone: Ints
-    """Deleted and merged IDs, sorted."""
+    deleted: Ints
+    """Sorted, as `merged` is."""
     merged: Ints
     survivors: Ints
     """For each of `merged`, the end of its chain."""
 
+    def gone(self, keys: Ints) -> Mask:
+        return among(keys, self.deleted) | among(keys, self.merged)
+
 
 def read_removals(logs: Sequence[Path], dataset: str) -> Removals:
-    """Logs sort by date, and where they disagree about an ID, the last word stands."""
-    deleted: list[Ints] = []
-    merges: list[list[Ints]] = []
+    """Logs sort by date, and where they disagree about an ID, the last word stands.
+
+    They have tens of millions of rows, so few whole copies are held at once.
+    """
+    deletions = [path for path in logs if path.name.startswith("deleted_ids")]
+    old, new = _columns([path for path in logs if path not in deletions], dataset, ["id", "merge_into_id"])
+    old, logged = _last_words(old, new)
+    new = new[logged]
+    chained = _in_chains(old, new)
+    new[chained] = _chain_ends(old[chained], new[chained], logged[chained])
+    moved = old != new
+    (deleted,) = _columns(deletions, dataset, [f"{dataset.removesuffix('s')}_id"])
+    deleted.sort()
+    return Removals(deleted, old[moved], new[moved])
+
+
+def _columns(logs: Sequence[Path], dataset: str, wanted: list[str]) -> list[Ints]:
+    columns = [bytearray() for _ in wanted]  # which grow in place
     for path in logs:
-        if path.name.startswith("deleted_ids"):
-            deleted += [keys for (keys,) in _read(path, dataset, [f"{dataset.removesuffix('s')}_id"])]
-        else:
-            merges += _read(path, dataset, ["id", "merge_into_id"])
-    merged, survivors = _follow_chains(joined(old for old, _ in merges), joined(new for _, new in merges))
-    return Removals(distinct(joined([*deleted, merged])), merged, survivors)
+        for batch in _read(path, dataset, wanted):
+            for column, keys in zip(columns, batch, strict=True):
+                column += keys.data
+    return [np.frombuffer(column, np.int64) for column in columns]
 
 
 def _read(path: Path, dataset: str, wanted: list[str]) -> Iterator[list[Ints]]:
@@ -73,24 +91,39 @@ def _keys(texts: pa.Array, dataset: str, path: Path) -> Ints:
     return keys
 
 
-def _follow_chains(old: Ints, new: Ints) -> tuple[Ints, Ints]:
-    """Sorted merged IDs and their survivors. In a circle of merges, the target of the last one survives."""
-    moved = old != new
-    old, new = old[moved][::-1], new[moved][::-1]
-    age = old.argsort(kind="stable")
-    age = age[firsts(old[age])]
-    old, new = old[age], new[age]
+def _last_words(old: Ints, new: Ints) -> tuple[Ints, Ints]:
+    """The IDs that are merged into another, sorted, and the last row that says so for each."""
+    merged, rows = sort_pairs(old, np.arange(len(old)))
+    if not (moved := (old != new)[rows]).all():
+        merged = merged[moved]
+        rows = rows[moved]
+    last = np.roll(firsts(merged), -1)
+    merged = merged[last]
+    return merged, rows[last]
 
+
+def _in_chains(old: Ints, new: Ints) -> Ints:
+    """The merges whose target was merged again, and those of such targets."""
+    found = []
+    for start in range(0, len(new), _AT_ONCE):
+        targets = new[start : start + _AT_ONCE]
+        targets, rows = sort_pairs(targets, np.arange(len(targets)))  # sorted, they are found far sooner
+        goes_on = among(targets, old)
+        found += [rows[goes_on] + start, old.searchsorted(targets[goes_on])]
+    return distinct(joined(found))
+
+
+def _chain_ends(old: Ints, new: Ints, logged: Ints) -> Ints:
+    """In a circle of merges, the target of the one that was `logged` last survives, and is its own end."""
     # Each merge points at the next of its chain, and the last at itself. Each pass doubles the distance.
-    own = np.arange(len(old))
-    goes_on = among(new, old)
-    step = np.where(goes_on, old.searchsorted(new), own)
-    end, youngest = step, age
+    goes_on = among(new, old) & (new != old)
+    step = np.where(goes_on, old.searchsorted(new), np.arange(len(old)))
+    end, latest = step, logged
     for _ in range(int(np.count_nonzero(goes_on)).bit_length() + 1):
         if not goes_on[end].any():
-            return old, new[end]
-        end, youngest = end[end], np.minimum(youngest, youngest[end])
+            return new[end]
+        end, latest = end[end], np.maximum(latest, latest[end])
     in_circle = distinct(end[goes_on[end]])
-    keep = np.ones(len(old), bool)
-    keep[step[in_circle[age[in_circle] == youngest[in_circle]]]] = False
-    return _follow_chains(old[keep], new[keep])
+    surviving = step[in_circle[logged[in_circle] == latest[in_circle]]]
+    new[surviving] = old[surviving]
+    return _chain_ends(old, new, logged)

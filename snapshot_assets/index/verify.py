@@ -209,7 +209,7 @@ class _Check:
     def _digest_shard(self, part: Part, columns: dict[str, Ints], note: Note) -> dict[Table, int]:
         ids, positions = columns["id"], np.arange(part.first, part.last + 1)
         hidden = among(positions, self.hidden)
-        gone = (ids == NO_KEY) | among(ids, self.removals.gone)
+        gone = (ids == NO_KEY) | self.removals.gone(ids)
         if (gone & ~hidden).any():
             raise _MismatchError("it holds a deleted or merged ID")
         self._require_newer(*(values[hidden & ~gone] for values in (ids, positions, columns["updated"])))

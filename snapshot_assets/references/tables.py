@@ -10,7 +10,7 @@ from itertools import islice
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.index.numbers import lost_digits, plain_number
+from snapshot_assets.index.inputs import SEPARATORS, lost_digits, plain_number
 from snapshot_assets.references.entry import Entry, entry_from_fields, entry_from_text
 
 HEADER_WITHIN_ROWS = 50
@@ -18,7 +18,6 @@ LARGEST_UNPACKED_WORKBOOK = 500_000_000
 MOST_SHEET_CELLS = 30_000_000
 BULLET = re.compile(r"^(?:\d{1,4}[.)]|[-*•])\s+")
 TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|sum)\b(?:[\W\d]|\bn\b)*", re.IGNORECASE)
-SEPARATORS = "\t,;|"
 # Column names in lower case, without spaces and punctuation.
 COLUMNS = {
     "dois": "doi dois di doilink doiurl doinumber articledoi itemdoi digitalobjectidentifier",

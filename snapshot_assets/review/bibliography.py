@@ -58,9 +58,6 @@ def source_paths(fields: Iterable[str]) -> set[str]:
     return {path for field in fields for path in FIELDS[field][1]}
 
 
-SOURCE_COLUMNS = sorted({path.partition(".")[0] for path in source_paths(FIELDS)})
-
-
 def bibliography(works: pa.Table, fields: Iterable[str] = FIELDS) -> pa.Table:
     """One row for each work. Blank text is null, and a list is empty rather than null.
 

@@ -33,16 +33,7 @@ WRITERS: dict[str, Callable[[RankedWorks, Path], None]] = {
     "html": write_report,
 }
 ALIASES = {"bib": "bibtex", "htm": "html"}
-SNOWBALL_PARTS = (
-    layout.NODES,
-    layout.EDGES,
-    layout.META,
-    layout.KEYPAPERS,
-    layout.GAPS,
-    layout.SCREENED,
-    layout.MENDED,
-    layout.STATE,
-)
+SNOWBALL_PARTS = (*layout.FROM_THE_NODES_STAGE, layout.EDGES, layout.STATE)
 
 
 class ExportReport(Report, frozen=True, kw_only=True):

@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 
 from snapshot_assets.core.identifiers import short_id
 from snapshot_assets.core.text import FORMULA_STARTS
-from snapshot_assets.index.numbers import lost_digits
-from snapshot_assets.references.tables import SEPARATORS
+from snapshot_assets.index.inputs import SEPARATORS, lost_digits
 from snapshot_assets.review import methods
 from snapshot_assets.review.cells import (
     Text,

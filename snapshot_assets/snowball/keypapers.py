@@ -10,7 +10,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import bare_doi, doi_candidates, work_number, work_url
 from snapshot_assets.core.text import spreadsheet_text
 from snapshot_assets.index.arrays import distinct
-from snapshot_assets.index.numbers import lost_digits_advice
+from snapshot_assets.index.inputs import lost_digits_advice, some
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
 from snapshot_assets.snowball.layout import KEYPAPERS
@@ -18,7 +18,6 @@ from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Entries
 from snapshot_assets.snowball.source import Finder, Ids
 
-MOST_NAMED = 5
 _TROUBLES = {
     "not_found": "Entries that were not found",
     "invalid": "Entries without an OpenAlex ID, DOI or PMID",
@@ -120,13 +119,6 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file)
         writer.writerow(header)
         writer.writerows([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows)
-
-
-def some(texts: Iterable[str]) -> str:
-    """The first few, fit for one line of a message."""
-    texts = list(texts)
-    shown = ("".join(c if c.isprintable() else " " for c in text[:100]) for text in texts[:MOST_NAMED])
-    return ", ".join(shown) + (f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else "")
 
 
 def _own_doi(entry: Entry, found: Sequence[Identity]) -> str | None:

@@ -11,6 +11,7 @@ SCREENED = "screened.parquet"
 MENDED = "mended_references.parquet"
 INTERMEDIATES = "intermediates"
 STATE = ".snowball"
+FROM_THE_NODES_STAGE = (NODES, META, KEYPAPERS, GAPS, SCREENED, MENDED)
 
 RELATIONS = ("keypaper", "citing", "cited")
 EDGE_TYPES = ("core", "extended", "outside")

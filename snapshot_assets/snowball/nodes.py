@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import WORK_PREFIX
-from snapshot_assets.index.arrays import Ints, among, distinct, distinct_pairs, joined
+from snapshot_assets.index.arrays import Ints, among, distinct, distinct_pairs, ints, joined
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, work_numbers, work_urls
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.gaps import Keypaper
@@ -70,14 +70,7 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
             is_keypaper = nodes.relation[at] == KEYPAPER
             is_citing = np.bincount(links.rows[to_keypaper], minlength=table.num_rows) > 0
             excluded_by = pa.array(REASONS).take(nodes.reason[at])
-            roles = [
-                is_keypaper,
-                is_keypaper,
-                is_citing,
-                cited[at],
-                nodes.round[at].astype(np.int64),
-                excluded_by,
-            ]
+            roles = [is_keypaper, is_keypaper, is_citing, cited[at], ints(nodes.round[at]), excluded_by]
             wide = pa.table([*table.select(columns).columns, *roles], schema=schema)
             for relation, sink in sinks.items():
                 if (here := nodes.relation[at] == relation).any():

@@ -11,7 +11,7 @@ import msgspec
 
 from snapshot_assets.core.duck import DuckDBConfig, Positive
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.paths import Root
+from snapshot_assets.index.catalog import root_of
 from snapshot_assets.references.entry import Entry
 
 PUBLIC_ENDPOINT = "https://api.openalex.org"
@@ -89,7 +89,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         if "output" in fields:
             fields["output"] = _absolute(fields["output"])
         if "snapshot" in fields:
-            fields["snapshot"] = _root_of(fields["snapshot"])
+            fields["snapshot"] = str(root_of(fields["snapshot"]))
         fields["duckdb_config"] = duckdb_settings(fields.get("duckdb_config"))
         try:
             options = msgspec.convert(fields, cls)
@@ -147,9 +147,3 @@ def _text(value: object) -> str:
 
 def _absolute(path: str) -> str:
     return str(Path(path).expanduser().absolute())
-
-
-def _root_of(snapshot: str) -> str:
-    root = Root.at(snapshot)
-    above = Root(root.path.parent)
-    return str(above if root.path == above.parquet and not root.parquet.is_dir() else root)

@@ -18,14 +18,6 @@ from snapshot_assets.snowball import layout
 FORMAT = 1
 EDITABLE = (".csv", ".ris")
 """People keep their screening decisions in such files."""
-FROM_THE_NODES_STAGE = (
-    layout.NODES,
-    layout.META,
-    layout.KEYPAPERS,
-    layout.GAPS,
-    layout.SCREENED,
-    layout.MENDED,
-)
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -114,7 +106,7 @@ class Workspace:
     def refuse_others(self) -> None:
         """Say before the search, rather than after it, that the folder holds another tool's snowball."""
         parts = layout.node_files(self.output) + layout.edge_files(self.output)
-        named = [self.output / name for name in FROM_THE_NODES_STAGE]
+        named = [self.output / name for name in layout.FROM_THE_NODES_STAGE]
         self._owned.refuse_others([*named, *(path for _, path in parts)])
 
     def note(self, run: Run) -> None:
@@ -157,7 +149,7 @@ class Workspace:
     def stage_published_nodes(self) -> None:
         """Start again from what the nodes stage wrote."""
         self.clear_staging()
-        wanted = (*FROM_THE_NODES_STAGE, layout.INTERMEDIATES)
+        wanted = (*layout.FROM_THE_NODES_STAGE, layout.INTERMEDIATES)
         names = (name for name in self.published_files if name.partition("/")[0] in wanted)
         _link((self.output / name, self.staging / name) for name in names)
 

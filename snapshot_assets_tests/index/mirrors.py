@@ -78,6 +78,8 @@ def tiny_pieces():
             (shards, "SHARD_VALUES", 6),
             (shards, "FENCE", 2),
             (merge, "FENCE", 2),
+            (merge, "PIECE_KEYS", 2),
+            (merge, "PART_KEYS", 3),
             (budget, "RANGE_SIZES", (4, 4)),
             (reader, "FETCH_ROWS", 2),
         ]:

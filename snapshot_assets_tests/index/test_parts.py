@@ -1,7 +1,10 @@
 """The index's building blocks, each against plain Python."""
 
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -10,7 +13,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import bare_doi, short_id, work_number
 from snapshot_assets.index.arrays import distinct_pairs, ints
 from snapshot_assets.index.columns import BLOCK, ColumnFile, DamagedFileError, MappedFile, write_columns
-from snapshot_assets.index.keys import NO_KEY, doi_keys, id_keys, text_keys
+from snapshot_assets.index.keys import NO_KEY, doi_keys, id_keys, text_keys, work_urls
 from snapshot_assets.index.removals import read_removals
 from snapshot_assets_tests.index.mirrors import flip_byte, write_merges
 
@@ -104,6 +107,21 @@ def test_merges_are_followed_to_the_end_and_circles_are_broken(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "columns", "most"),
+    [("deleted_ids.csv", ["work_id"], 10), ("merges.csv", ["id", "merge_into_id"], 50)],
+)
+def test_a_long_log_takes_the_bytes_a_row_that_the_docs_state(tmp_path, name, columns, most):
+    ids = np.random.default_rng(0).integers(1, 7 * 10**9, (len(columns), rows := 1_000_000))
+    ids[-1, ::10] = ids[0, 1::10]  # chains
+    pyarrow.csv.write_csv(pa.table(list(map(work_urls, ids)), columns), tmp_path / name)
+    tracemalloc.start()
+    read_removals([tmp_path / name], "works")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < most * rows + 5e6
+
+
+@pytest.mark.parametrize(
     ("content", "gone"),
     [
         ("\ufeffWork_ID,deleted_date\r\nW3,x\r\n\r\n,x\r\n 2 ,x\r\nhttps://openalex.org/W1,x", [1, 2, 3]),
@@ -113,7 +131,7 @@ def test_merges_are_followed_to_the_end_and_circles_are_broken(tmp_path):
 )
 def test_a_deletion_log_in_any_spelling(tmp_path, content, gone):
     (tmp_path / "deleted_ids.csv").write_bytes(content.encode())
-    assert read_removals([tmp_path / "deleted_ids.csv"], "works").gone.tolist() == gone
+    assert read_removals([tmp_path / "deleted_ids.csv"], "works").deleted.tolist() == gone
 
 
 @pytest.mark.parametrize(

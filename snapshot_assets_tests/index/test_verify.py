@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from snapshot_assets.core.errors import StaleIndexError
-from snapshot_assets.index import merge, shards
+from snapshot_assets.index import merge, removals, shards
 from snapshot_assets.index.build import build_indexes
 from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.verify import verify_index
@@ -50,7 +50,7 @@ def keys_off_by_one(original):
     [
         (merge.Merger, "_is_hidden", nothing_hidden, "differs from the Parquet"),
         (merge, "take_updated", oldest_wins, "hides the newest"),
-        (merge, "among", lambda _: lambda keys, gone: keys < 0, "deleted or merged"),
+        (removals.Removals, "gone", lambda _: lambda self, keys: keys < 0, "deleted or merged"),
         (shards, "pmid_keys", keys_off_by_one, "differ from that file"),
     ],
 )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.identifiers import normalise_doi
-from snapshot_assets.index.numbers import lost_digits
+from snapshot_assets.index.inputs import lost_digits
 from snapshot_assets.references import read, tables
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references

@@ -19,10 +19,10 @@ from snapshot_assets.core.errors import ServiceError
 from snapshot_assets.core.identifiers import PLACEHOLDER, doi_candidates
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.index.arrays import Ints, distinct, ints
+from snapshot_assets.index.inputs import some
 from snapshot_assets.snowball.api.client import RefusedError
 from snapshot_assets.snowball.api.fetched import Fetched
 from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, Pages, Work
-from snapshot_assets.snowball.keypapers import some
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES, Options
 from snapshot_assets.snowball.source import Finder, Ids, Step
 

@@ -1,8 +1,10 @@
-"""Whole numbers, such as PMIDs, as spreadsheets save them."""
+"""Identifiers as spreadsheets save them, and as messages name them."""
 
 import re
 from collections.abc import Iterable
 
+SEPARATORS = "\t,;|"
+MOST_NAMED = 5
 _WITH_EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+))?[eE]\+?0?([1-8])")
 
 
@@ -24,8 +26,11 @@ def lost_digits_advice(texts: Iterable[str]) -> str:
     """Sentences to add to a message about these identifiers, if any has lost digits."""
     if not (rounded := list(filter(lost_digits, texts))):
         return ""
-    more = f" and {len(rounded) - 1:,} more" if len(rounded) > 1 else ""
-    return (
-        f" A spreadsheet lost digits of {rounded[0]}{more}. "
-        "Format the column as text, and enter the PMIDs again."
-    )
+    return f" A spreadsheet lost digits of {some(rounded)}. Format the column as text, and enter them again."
+
+
+def some(texts: Iterable[str]) -> str:
+    """The first few, fit for one line of a message."""
+    texts = list(texts)
+    shown = ("".join(c if c.isprintable() else " " for c in text[:100]) for text in texts[:MOST_NAMED])
+    return ", ".join(shown) + (f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else "")
