@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.convert.arrow_json import parse_json
+from snapshot_assets.convert.strict_json import ArrowReader
 
 LONGEST_ABSTRACT = 1 << 26
 """A small index can repeat a long word without end. Past this many characters there is no abstract."""
 
 _BLANKS = re.compile(r'("(?:[^"\\]|\\.)*+")|[ \t\r\n]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TEXT = pa.schema([("", pa.string())])
+_TEXTS = ArrowReader(pa.schema([("", pa.string())]))
 
 
 class Abstracts(NamedTuple):
@@ -49,16 +49,17 @@ def read_spans(
     data: bytes | pa.Buffer, starts: np.ndarray, limits: np.ndarray
 ) -> tuple[Abstracts, np.ndarray]:
     """The plain indexes that begin at `starts`, and where each ends. Others are null, and end at -1."""
-    from snapshot_assets.convert.abstract_kernel import read_indexes
+    from snapshot_assets.convert.kernels.abstract import read_indexes
+    from snapshot_assets.convert.kernels.pointers import SLACK
 
     room = int((limits - starts).sum())
     ends, offsets = np.empty_like(starts), np.zeros(len(starts) + 1, np.int32)
-    indexes, texts = np.empty(room + 8, np.uint8), np.empty(2 * room + 8 * len(starts), np.uint8)
+    indexes, texts = np.empty(room + SLACK, np.uint8), np.empty(2 * room + 8 * len(starts) + SLACK, np.uint8)
     source = np.frombuffer(data, np.uint8)
     source.flags.writeable = False  # one signature to compile
     size = read_indexes(source, starts, limits, ends, offsets, indexes, texts)
     read = ends >= 0
-    parsed = parse_json(pa.py_buffer(texts[:size]), _TEXT).column(0).combine_chunks()
+    parsed = _TEXTS.read(pa.py_buffer(texts[:size])).column(0).combine_chunks()
     copied = pa.py_buffer(indexes[: offsets[-1]].copy())
     valid = pa.py_buffer(np.packbits(read, bitorder="little"))
     compact = pa.StringArray.from_buffers(len(starts), pa.py_buffer(offsets), copied, valid)

@@ -4,6 +4,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 import numpy as np
@@ -11,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.convert.abstracts import Abstracts, read_column, read_spans
-from snapshot_assets.convert.arrow_json import parse_fitting, parse_json
 from snapshot_assets.convert.citations import citations
 from snapshot_assets.convert.dates import typed_dates
 from snapshot_assets.convert.mend import EXACT_FLOATS, BadLineError, Mender, Oddities
 from snapshot_assets.convert.recast import as_records, recast
 from snapshot_assets.convert.schema import EXTRA, INDEX, Columns, Shape, arrow_schema, arrow_type
+from snapshot_assets.convert.strict_json import RefusedLinesError, parse_fitting, strict_reader
 
 Span = tuple[int, int]
 Arrays = dict[str, pa.Array]
@@ -40,9 +41,9 @@ def line_spans(block: bytes, most: int = -1) -> list[Span]:
 
 
 class Converter:
-    """Blocks go through Arrow as they are, and those that it refuses are mended first.
+    """Blocks go to a strict reader as they are, and those that it refuses are mended first.
 
-    `compiled` uses the abstract kernel, which takes half a second to load.
+    `compiled` uses the kernels, which take half a second to load.
     """
 
     def __init__(self, dataset: str, columns: Columns, compiled: bool = False) -> None:
@@ -54,11 +55,10 @@ class Converter:
         self._is_works = dataset == "works"
         self._compiled = compiled
         self._dates = [name for name, shape in columns.items() if shape in ("date", "timestamp")]
-        self._parsed = pa.schema(list(arrow_type(columns | dict.fromkeys(self._dates, "text"))))
+        parsed = columns | dict.fromkeys(self._dates, "text")
+        self._mended_reader = strict_reader(pa.schema(arrow_type(parsed)), compiled)
         # A `json` column that is not lifted out must be refused, even where it holds text.
-        self._untouched = pa.schema(
-            list(arrow_type(_refusing_json(columns | dict.fromkeys(self._dates, "text"))))
-        )
+        self._clean_reader = strict_reader(pa.schema(arrow_type(_refusing_json(parsed))), compiled)
         self._floats = list(_float_places(columns))
         self._holding_json = [
             name
@@ -73,16 +73,33 @@ class Converter:
         spans = line_spans(block) if spans is None else spans
         if not spans:
             return self.schema.empty_table()
-        odd = Oddities()
+        refused: set[int] = set()
         if not self._expect_odd and (self._compiled or not self._is_works):
             try:
                 arrays, abstracts = self._read_clean(block, spans)
+            except RefusedLinesError as error:
+                refused = set(error.rows)
             except pa.ArrowInvalid:
                 pass
             else:
+                odd = Oddities()
                 return self._finish(self._type_dates(arrays, odd), odd, abstracts)
-        arrays, odd = self._read_mended([block[start:end] for start, end in spans])
+        lines = [block[start:end] for start, end in spans]
+        if refused and max(refused) < len(lines) and 2 * len(refused) < len(lines):
+            return self._mend_only(lines, refused)
+        arrays, odd = self._read_mended(lines)
+        # Where oddities are the rule, offering the next block to the reader first would only waste time.
+        self._expect_odd = 2 * odd.changed_rows > len(lines)
         return self._finish(arrays, odd)
+
+    def _mend_only(self, lines: list[bytes], refused: set[int]) -> pa.Table:
+        """Mending takes several times as long as reading, so one odd record must not slow its neighbours."""
+        odd, clean = sorted(refused), [row for row in range(len(lines)) if row not in refused]
+        with _numbered_as(odd):
+            mended = self._finish(*self._read_mended([lines[row] for row in odd]))
+        with _numbered_as(clean):
+            rest = self.from_lines(b"\n".join([lines[row] for row in clean]))
+        return pa.concat_tables([mended, rest]).take(np.argsort(odd + clean))
 
     def from_batch(self, batch: pa.RecordBatch) -> pa.Table:
         """From OpenAlex's own Parquet. Only the columns that do not cast exactly go by way of JSON."""
@@ -107,7 +124,7 @@ class Converter:
         abstracts = None
         if self._is_works:
             block, abstracts = _lift_abstracts(block, spans)
-        table = parse_json(block, self._untouched)
+        table = self._clean_reader.read(block)
         if len(table) != len(spans):
             raise pa.ArrowInvalid("lines and records differ in number")
         arrays = _arrays(table)
@@ -125,15 +142,13 @@ class Converter:
         self.mended_blocks += 1
         for thorough in (False, True):
             odd = Oddities()
-            mended, changed = self._mender.mend(lines, odd, thorough)
+            mended = self._mender.mend(lines, odd, thorough)
             try:
-                table = parse_fitting(mended, self._parsed)
+                table = parse_fitting(mended, self._mended_reader)
                 break
             except pa.ArrowInvalid as error:
                 if thorough:
                     raise BadLineError(0, f"{error} (here or in the next {len(lines)} lines)") from None
-        # Where oddities are the rule, offering the next block to Arrow first would only waste time.
-        self._expect_odd = changed > 2
         return self._type_dates(_arrays(table), odd), odd
 
     def _type_dates(self, arrays: Arrays, odd: Oddities) -> Arrays:
@@ -159,8 +174,16 @@ class Converter:
         return pa.Table.from_arrays([arrays[name] for name in self.schema.names], schema=self.schema)
 
 
+@contextmanager
+def _numbered_as(rows: list[int]) -> Iterator[None]:
+    try:
+        yield
+    except BadLineError as error:
+        raise BadLineError(rows[error.row], error.cause) from None
+
+
 def _lift_abstracts(block: bytes, spans: list[Span]) -> tuple[bytes, Abstracts]:
-    """Arrow cannot read an object whose keys are data, so each index is replaced by a marker."""
+    """A schema has no place for an object whose keys are data, so each index is replaced by a marker."""
     starts = []
     for start, end in spans:
         key = block.rfind(_INDEX_KEY, start, end)
@@ -177,7 +200,7 @@ def _lift_abstracts(block: bytes, spans: list[Span]) -> tuple[bytes, Abstracts]:
 
 
 def _refusing_json(shape: Shape) -> Shape:
-    """With `bool` for each `json`: Arrow then takes only null and the marker there."""
+    """With `bool` for each `json`: a reader then takes only null and the marker there."""
     if isinstance(shape, dict):
         return {name: _refusing_json(inner) for name, inner in shape.items()}
     if isinstance(shape, list):

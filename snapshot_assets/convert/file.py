@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.columns import fixed_record
 from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.convert.outputs import Outputs
+from snapshot_assets.convert.outputs import LIBRARIES_MB, Outputs
 from snapshot_assets.convert.sources import BLOCK_BYTES, Block, SourceFacts, read_blocks
 from snapshot_assets.core.errors import InputError, explain
 from snapshot_assets.core.machine import peak_memory_mb, usable_cores
@@ -25,9 +25,10 @@ from snapshot_assets.release.survey import FileState, State, inspect
 
 MOST_PARTS = 200
 """So that `--split-size 256`, meant as megabytes, does not write a file for each record."""
-THREAD_MB = 300
+PARSER_MB, ENCODER_MB = 450, 250
+"""A worker may have one such thread for each of this much memory."""
 KERNEL_PAYS_BYTES = 4 << 20
-"""Loading the abstract kernel pays off once a process has this much raw input."""
+"""Loading the kernels pays off once a process has this much raw input."""
 _raw_bytes_seen = 0
 
 
@@ -102,12 +103,13 @@ def _convert(root: Root, file: FileState, record: DatasetRecord, draft: Receipt,
     started, source = time.perf_counter(), file.source
     converter = converter_for(source.dataset, record, draft.source.size)
     facts = SourceFacts(draft.source.tail_hash)
-    block_bytes = min(BLOCK_BYTES, memory_mb << 13, draft.split_size or BLOCK_BYTES)
-    threads = min(pa.cpu_count(), usable_cores(), memory_mb // THREAD_MB)
+    block_bytes = min(BLOCK_BYTES, ((memory_mb - LIBRARIES_MB) << 20) // 48, draft.split_size or BLOCK_BYTES)
+    cores = min(pa.cpu_count(), usable_cores())
+    parsers, encoders = min(cores, memory_mb // PARSER_MB), min(cores, memory_mb // ENCODER_MB)
     with (
-        Outputs(root, source, converter.schema, memory_mb, numbered=bool(draft.split_size)) as outputs,
+        Outputs(root, source, converter.schema, memory_mb, bool(draft.split_size), encoders) as outputs,
         closing(read_blocks(file.raw, block_bytes)) as blocks,
-        closing(_converted(blocks, converter, threads)) as tables,
+        closing(_converted(blocks, converter, parsers)) as tables,
     ):
         for block, table in tables:
             if draft.split_size and block.raw_offset >= len(outputs) * draft.split_size:
@@ -146,9 +148,8 @@ def _converted(
         yield from map(convert, blocks)
         return
     with closing(in_order(lambda _: next(blocks, None), count(), 1)) as inflated:
-        yield from in_order(
-            convert, cast(Iterator[Block], takewhile(lambda b: b is not None, inflated)), threads
-        )
+        arrived = cast(Iterator[Block], takewhile(lambda block: block is not None, inflated))
+        yield from in_order(convert, arrived, threads, ahead=1)
 
 
 def summarise_drift(converter: Converter) -> dict[str, int]:

@@ -6,11 +6,12 @@ group in memory, so we let it encode bands of columns, a segment of rows at a ti
 """
 
 import io
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,9 @@ import pyarrow.parquet as pq
 from snapshot_assets.convert.pages import footer
 from snapshot_assets.convert.pages.directory import FORMAT, PAGE, Band, Column, Directory, Group, page_hash
 from snapshot_assets.convert.pages.thrift import Struct
+from snapshot_assets.core.threads import in_order
+
+T = TypeVar("T")
 
 FORMAT_KEY = "snapshot_assets.format"
 GROUP_ROWS = 100_000
@@ -141,9 +145,9 @@ class _OpenSegment:
 class ParquetSink:
     """Writes tables of any size to one file, buffering within about a third of `memory_mb`."""
 
-    def __init__(self, path: Path, schema: pa.Schema, memory_mb: int = 1000) -> None:
+    def __init__(self, path: Path, schema: pa.Schema, memory_mb: int = 1000, threads: int = 1) -> None:
         self.rows = 0
-        self._schema = schema
+        self._schema, self._threads = schema, threads
         self._footer, self._columns = _empty_file(schema.serialize().to_pybytes())
         self._group_bytes = min(memory_mb << 18, 512 << 20)
         self._segment_bytes = min(self._group_bytes // 4, SEGMENT_BYTES)
@@ -176,8 +180,13 @@ class ParquetSink:
             return
         segment, self._segment = pa.concat_tables(tables), _OpenSegment()
         self._bands = self._bands or self._plan_bands(segment)
-        self._held_bytes += sum(band.add(segment) for band in self._bands)
+        self._held_bytes += sum(self._on_bands(lambda band: band.add(segment)))
         self._segment_ends.append(self.rows)
+
+    def _on_bands(self, work: Callable[[_OpenBand], T]) -> Iterator[T]:
+        if self._threads < 2:
+            return map(work, self._bands)
+        return in_order(work, self._bands, self._threads, ahead=len(self._bands))
 
     def _plan_bands(self, sample: pa.Table) -> list[_OpenBand]:
         alike: dict[Paging, dict[int, Column]] = {}
@@ -190,7 +199,7 @@ class ParquetSink:
         if not self._bands:
             return
         band_of = {number: index for index, band in enumerate(self._bands) for number in band.columns}
-        leaves = [iter(band.finish()) for band in self._bands]
+        leaves = [iter(pieces) for pieces in self._on_bands(_OpenBand.finish)]
         pages: list[list[tuple[int, int, int]]] = [[] for _ in self._bands]
         chunks = []
         for number, column in enumerate(self._columns):

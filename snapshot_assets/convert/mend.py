@@ -1,4 +1,4 @@
-"""The forgiving path: rewrite a line that Arrow refuses into one that it takes.
+"""The forgiving path: rewrite a line that the strict reader refuses into one that it takes.
 
 A value is coerced where that loses nothing, and otherwise set aside for `_extra`.
 """
@@ -14,8 +14,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw
 
-from snapshot_assets.convert.arrow_json import LONGEST_DOCUMENT
 from snapshot_assets.convert.schema import INDEX, Columns, Shape, pointer_step
+from snapshot_assets.convert.strict_json import LONGEST_DOCUMENT
 from snapshot_assets.core.errors import InputError
 
 EXACT_FLOATS = 2**53
@@ -54,6 +54,7 @@ class Oddities:
     extras: dict[int, dict[str, Any]] = field(default_factory=dict)
     drift: Counter[str] = field(default_factory=Counter)
     surrogates: int = 0
+    changed_rows: int = 0
 
     def keep(self, row: int, path: tuple[str | int, ...], value: object) -> None:
         steps = [pointer_step(step) if isinstance(step, str) else None for step in path]
@@ -80,18 +81,18 @@ class Mender:
         self._columns = columns
         self._checks = {name: _check(_encode(shape)) for name, shape in columns.items()}
 
-    def mend(self, lines: list[bytes], odd: Oddities, thorough: bool) -> tuple[list[bytes], int]:
-        """Lines that fit the schema, with `json` columns as text, and how many needed a change.
+    def mend(self, lines: list[bytes], odd: Oddities, thorough: bool) -> list[bytes]:
+        """Lines that fit the schema, with `json` columns as text.
 
         Only fields that fail a quick type check are walked. `thorough` walks all, to find repeated keys.
         """
-        mended, changed = [], 0
+        mended = []
         for row, source in enumerate(lines):
             line, surrogates = replace_surrogates(source)
             odd.surrogates += surrogates
             try:
                 fields, was_odd = self._mend_line(line, _Fitter(odd, row), thorough)
-                # Arrow would find a repeated key, but it does not get to see a long line.
+                # The reader would find a repeated key, but it does not get to see a long line.
                 if len(encoded := _encode(fields)) > LONGEST_DOCUMENT and not thorough:
                     encoded = _encode(self._mend_line(line, _Fitter(odd, row), True)[0])
             except (msgspec.DecodeError, ValueError) as error:
@@ -99,8 +100,8 @@ class Mender:
             except RecursionError:
                 raise BadLineError(row, f"it is nested more than {DEEPEST_VALUE} deep") from None
             mended.append(encoded)
-            changed += was_odd or bool(surrogates)
-        return mended, changed
+            odd.changed_rows += was_odd or bool(surrogates)
+        return mended
 
     def _mend_line(self, line: bytes, fitter: "_Fitter", thorough: bool) -> tuple[dict[str, Any], bool]:
         if not line.isascii():
@@ -197,7 +198,7 @@ def _check(shape: bytes) -> Callable[[Raw], object]:
 
 
 def _strict(shape: Shape) -> Any:
-    """A msgspec type that takes only what Arrow reads exactly."""
+    """A msgspec type that takes only what the reader takes exactly."""
     if isinstance(shape, dict):
         fields = [(f"f{place}", _strict(inner), None) for place, inner in enumerate(shape.values())]
         names = {f"f{place}": name for place, name in enumerate(shape)}

@@ -22,9 +22,16 @@ class Outputs:
     """Nothing is visible before `commit`. Use it under the raw file's lock."""
 
     def __init__(
-        self, root: Root, source: SourceFile, schema: pa.Schema, memory_mb: int, numbered: bool
+        self,
+        root: Root,
+        source: SourceFile,
+        schema: pa.Schema,
+        memory_mb: int,
+        numbered: bool,
+        threads: int = 1,
     ) -> None:
         self._root, self._schema, self._memory_mb, self._numbered = root, schema, memory_mb, numbered
+        self._threads = threads
         self._folder = root.parquet / source.dataset
         name = PurePosixPath(source.path).with_suffix("")
         self._stem = str(name).removesuffix(".jsonl").removesuffix(".json")
@@ -55,7 +62,7 @@ class Outputs:
         self._partials.append(partial_path(self._folder / f"{self._stem}.parquet"))
         self._rows.append(0)
         self._sink = self._open.enter_context(
-            ParquetSink(self._partials[-1], self._schema, self._memory_mb - LIBRARIES_MB)
+            ParquetSink(self._partials[-1], self._schema, self._memory_mb - LIBRARIES_MB, self._threads)
         )
         return self._sink
 

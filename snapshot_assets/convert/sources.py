@@ -19,7 +19,7 @@ from snapshot_assets.convert.mend import BadLineError, decode_record
 from snapshot_assets.convert.recast import as_records
 from snapshot_assets.core.errors import InputError
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 16 << 20
 MOST_BLOCK_ROWS = 16384
 TEXT_PER_RAW_BYTE = 4
 LONGEST_LINE = 32 << 20
@@ -113,12 +113,13 @@ def _read_gz(path: Path, block_bytes: int) -> Generator[Lines]:
         while True:
             try:
                 content = text.read(block_bytes)
-                rest = text.readline(LONGEST_LINE)
+                begun = len(content) - content.rfind(b"\n") - 1
+                rest = text.readline(LONGEST_LINE - begun)
             except _GZIP_ERRORS as error:
                 damage = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
                 line = _readable_lines(path) + 1
                 raise InputError(f"the gzip stream {damage} at line {line}. {_REMEDY}") from None
-            if len(rest) == LONGEST_LINE:
+            if begun + len(rest) == LONGEST_LINE:
                 line += content.count(b"\n")
                 raise InputError(
                     f"line {line} is over the limit of {LONGEST_LINE >> 20} MB. Is it JSON Lines?"
@@ -169,7 +170,7 @@ def _read_parquet(path: Path, block_bytes: int) -> Generator[Rows]:
     try:
         with open_streaming(path) as file:
             total, done, size = file.metadata.num_rows, 0, path.stat().st_size
-            for batch in file.iter_batches(max(16, block_bytes >> 12), use_threads=False):
+            for batch in file.iter_batches(max(16, block_bytes >> 13), use_threads=False):
                 yield Rows(batch, size * done // total)
                 done += len(batch)
     except (pa.ArrowException, OSError) as error:

@@ -5,8 +5,8 @@ import gc
 import dagster._cli.api  # noqa: F401
 from numba.core.registry import cpu_target
 
-import snapshot_assets.convert.abstract_kernel
 import snapshot_assets.convert.file
+import snapshot_assets.convert.kernels.abstract
 import snapshot_assets.convert.verify
 import snapshot_assets.defs.graph
 import snapshot_assets.defs.storage  # noqa: F401

@@ -68,9 +68,8 @@ def test_a_damaged_gz_fails_alone(tmp_path, damage, finding):
     assert names(tmp_path) == ["works/updated_date=2026-01-01/part_0000.parquet"]
 
 
-def test_a_line_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "LONGEST_LINE", 1 << 20)
-    write_dataset(tmp_path, {part(): [work(1), work(2, title="x" * (10 << 20))]})
+def test_a_line_over_the_limit_is_refused(tmp_path):
+    write_dataset(tmp_path, {part(): [work(1), work(2, title="x" * sources.LONGEST_LINE)]})
     assert "line 2 is over the limit" in sa.convert(tmp_path).problems[0]
 
 

@@ -47,8 +47,8 @@ def made_up(kind, size, random, nulls, variety):
     return numbers.cast(pa.int32() if kind == pa.date32() else pa.int64()).cast(kind)
 
 
-def write(path, table, cuts=(), memory_mb=1000):
-    with ParquetSink(path, table.schema, memory_mb) as sink:
+def write(path, table, cuts=(), memory_mb=1000, threads=1):
+    with ParquetSink(path, table.schema, memory_mb, threads) as sink:
         for low, high in zip([0, *cuts], [*cuts, len(table)], strict=True):
             sink.write(table.slice(low, high - low))
     assert sink.rows == len(table)
@@ -93,6 +93,12 @@ def test_any_rows_and_columns_equal_take(
     assert read_rows(path, rows, columns).equals(table.select(columns).take(rows))
     assert read_rows(path, np.arange(size)).equals(table)
     assert pq.ParquetFile(path, page_checksum_verification=True).read().equals(table)
+
+
+def test_threads_write_the_same_bytes(tmp_path):
+    table = records(20_000)
+    alone, together = (write(tmp_path / f"{n}", table, [5, 9000], memory_mb=8, threads=n) for n in (1, 4))
+    assert alone.read_bytes() == together.read_bytes()
 
 
 def test_rows_written_one_at_a_time(tmp_path):

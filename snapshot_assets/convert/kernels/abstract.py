@@ -3,12 +3,18 @@
 It declines anything else, and leaves escapes as they are for the JSON parser that reads its output.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
-Array = np.ndarray[Any, Any]
+from snapshot_assets.convert.kernels.pointers import (
+    SLACK,
+    Array,
+    Pointer,
+    address,
+    copy,
+    kernel,
+    pointer,
+    step,
+)
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE, ZERO = b'"\\,: 0'
 OPEN, CLOSE, OPEN_LIST, CLOSE_LIST = b"{}[]"
@@ -16,28 +22,29 @@ MOST_WORDS = 1 << 16
 _HEAD = np.frombuffer(b'{"":"', np.uint8)
 
 
-@njit(cache=True, nogil=True, inline="always")  # type: ignore[untyped-decorator]
-def _skip_blanks(data: Array, at: int, end: int) -> int:
+@step
+def _skip_blanks(data: Pointer, at: int, end: int) -> int:
     while at < end and data[at] <= SPACE and (data[at] == SPACE or data[at] in (9, 10, 13)):
         at += 1
     return at
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _read_index(data: Array, at: int, end: int, out: Array, size: int, slots: Array) -> tuple[int, int, int]:
-    """Copy one index to `out` without blanks, and note in `slots` where each position's word is.
+@step
+def _read_index(data: Pointer, at: int, end: int, out: Pointer, size: int, words: Pointer) -> tuple[int, ...]:
+    """Copy one index to `out` without blanks, and note in `words` where each position's word is in it.
 
-    Returns where it ends in `data` (-1 to decline), the new size of `out`, and the slots touched.
+    Returns where it ends in `data` (-1 to decline), the new size of `out`, the positions touched,
+    and the length of the text.
     """
-    used = 0
+    used = length = 0
     if at >= end or data[at] != OPEN:
-        return -1, size, used
+        return -1, size, used, length
     while data[at] != CLOSE:
         out[size] = data[at]
         size += 1
         at = _skip_blanks(data, at + 1, end)
         if at >= end or data[at] != QUOTE:
-            return -1, size, used
+            return -1, size, used, length
         out[size] = QUOTE
         size += 1
         at += 1
@@ -53,7 +60,7 @@ def _read_index(data: Array, at: int, end: int, out: Array, size: int, slots: Ar
         last = size
         for expected in (QUOTE, COLON, OPEN_LIST):
             if at >= end or data[at] != expected:
-                return -1, size, used
+                return -1, size, used, length
             out[size] = expected
             size += 1
             at = _skip_blanks(data, at + 1, end)
@@ -66,57 +73,54 @@ def _read_index(data: Array, at: int, end: int, out: Array, size: int, slots: Ar
                 size += 1
                 at += 1
             padded = at - start > 1 and data[start] == ZERO
-            if at == start or padded or position >= MOST_WORDS or slots[position, 0]:
-                return -1, size, used
-            slots[position, 0], slots[position, 1] = first, last
-            used = max(used, position + 1)
+            if at == start or padded or position >= MOST_WORDS or words[2 * position]:
+                return -1, size, used, length
+            words[2 * position], words[2 * position + 1] = first, last - first
+            used, length = max(used, position + 1), length + last - first + 1
             at = _skip_blanks(data, at, end)
-            if at >= end or data[at] not in (COMMA, CLOSE_LIST):
-                return -1, size, used
+            if at >= end or (data[at] != COMMA and data[at] != CLOSE_LIST):
+                return -1, size, used, length
             closed = data[at] == CLOSE_LIST
             out[size] = data[at]
             size += 1
             at = _skip_blanks(data, at + 1, end)
-        if at >= end or data[at] not in (COMMA, CLOSE):
-            return -1, size, used
+        if at >= end or (data[at] != COMMA and data[at] != CLOSE):
+            return -1, size, used, length
     out[size] = CLOSE
-    return at + 1, size + 1, used
+    return at + 1, size + 1, used, length
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _write_text(out: Array, size: int, indexes: Array, slots: Array, used: int) -> int:
+@step
+def _write_text(texts: int, size: int, indexes: int, words: Pointer, used: int) -> int:
+    out = pointer(texts, np.uint8)
     for byte in _HEAD:
         out[size] = byte
         size += 1
     for position in range(used):
-        if slots[position, 0]:
-            for at in range(slots[position, 0], slots[position, 1]):
-                out[size] = indexes[at]
-                size += 1
-            out[size] = SPACE
-            size += 1
+        first, length = words[2 * position], words[2 * position + 1]
+        if first:
+            copy(texts + size, indexes + first, length)
+            size += length + 1
+            out[size - 1] = SPACE
     out[size - 1], out[size] = QUOTE, CLOSE
     return size + 1
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def read_indexes(
     data: Array, starts: Array, limits: Array, ends: Array, offsets: Array, indexes: Array, texts: Array
 ) -> int:
     """Read the index at each of `starts`. Fills `ends` (-1 where declined), `indexes` with its `offsets`,
     and `texts` with `{"":"the abstract"}` for each index that was read. Returns the size of `texts`."""
-    slots = np.zeros((MOST_WORDS, 2), np.int32)
-    size = text_size = 0
+    table = np.zeros(2 * MOST_WORDS, np.int32)
+    source, compact = pointer(address(data), np.uint8), pointer(address(indexes), np.uint8)
+    words, size, text_size = pointer(address(table), np.int32), 0, 0
     for row in range(len(starts)):
-        ends[row], grown, used = _read_index(data, starts[row], limits[row], indexes, size, slots)
+        end, grown, used, length = _read_index(source, starts[row], limits[row], compact, size, words)
+        ends[row] = end if text_size + length + 8 + SLACK <= len(texts) else -1
         if ends[row] >= 0:
-            needed = 8
-            for position in range(used):
-                needed += slots[position, 1] - slots[position, 0] + 1
-            if text_size + needed > len(texts):
-                ends[row] = -1
-            else:
-                size, text_size = grown, _write_text(texts, text_size, indexes, slots, used)
-        slots[:used] = 0
+            size = grown
+            text_size = _write_text(address(texts), text_size, address(indexes), words, used)
+        table[: 2 * used] = 0
         offsets[row + 1] = size
     return text_size
