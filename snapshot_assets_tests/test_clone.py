@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.drill, pytest.mark.timeout(1800)]
 
 COMMANDS = {
     "make demo": "test -s demo/snowballs/demo/report.html",
+    "source .venv/bin/activate": "source .venv/bin/activate && snapshot-assets status --root-dir demo",
     "make lint": "",
     "make test": "",
     "make drills": "",

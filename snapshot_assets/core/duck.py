@@ -1,15 +1,18 @@
 """DuckDB connections, each with a memory limit and a spill folder of its own."""
 
 import glob
+import secrets
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.files import locked
 from snapshot_assets.core.machine import usable_cores, usable_memory_mb
 
 if TYPE_CHECKING:
@@ -54,10 +57,32 @@ class DuckDBConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
         }
 
 
-def spill_folder(config: DuckDBConfig) -> "tempfile.TemporaryDirectory[str]":
-    if config.temp_directory:
-        Path(config.temp_directory).mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix="spill-", dir=config.temp_directory)
+@contextmanager
+def spill_folder(config: DuckDBConfig) -> Iterator[str]:
+    """Outside the system's temporary folder, each has a lock, so that the next job clears a killed one's."""
+    if not config.temp_directory:
+        with tempfile.TemporaryDirectory(prefix="spill-") as folder:
+            yield folder
+        return
+    parent = Path(config.temp_directory)
+    for lock in parent.glob(f"spill-{'[0-9a-f]' * 16}.lock"):
+        with suppress(InputError, OSError), _clearing(lock, busy="in use"):
+            pass
+    with _clearing(parent / f"spill-{secrets.token_hex(8)}.lock") as own:
+        own.mkdir(0o700)
+        yield str(own)
+
+
+@contextmanager
+def _clearing(lock: Path, busy: str | None = None) -> Iterator[Path]:
+    """Hold a spill folder's lock, and then remove both."""
+    with locked(lock, busy):
+        try:
+            yield lock.with_suffix("")
+        finally:
+            shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+            with suppress(OSError):  # Windows keeps a file that is open
+                lock.unlink()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Kills, full disks, Ctrl-C and a read-only root, against real processes."""
 
+import contextlib
 import random
 import shutil
 import signal
@@ -8,13 +9,15 @@ import threading
 import time
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
 import snapshot_assets as sa
+from snapshot_assets.convert import drift
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.mirror.releases import files_of, raw, refusal, report
-from snapshot_assets_tests.support import PROGRAM, kill_after, small_disk, wait_for
+from snapshot_assets_tests.support import PROGRAM, add_files, kill_after, part, small_disk, wait_for, work
 
 pytestmark = pytest.mark.drill
 
@@ -100,6 +103,75 @@ def test_a_disk_that_fills_up_midway(tmp_path, bucket, releases, command):
         report("verify_download", root)
         report("all", root)
         assert (digest(root), leftovers(root)) == (clean, [])
+
+
+def with_a_new_field(root, source):
+    assert sa.run_all(root, source=source).ok
+    add_files(root, {part(): [work(1, unheard_of=7)]})
+    assert sa.convert(root).ok
+    return root
+
+
+@pytest.mark.parametrize("command", [["verify_convert"], ["schema", "--adopt"]])
+def test_a_full_disk_while_verifying_or_adopting(tmp_path, releases, command, monkeypatch):
+    monkeypatch.setattr(drift, "require_space", lambda *_: None)
+    clean = with_a_new_field(tmp_path / "clean", releases[0][0])
+    root, filler = tmp_path / "disk" / "root", tmp_path / "disk" / "filler"
+    with small_disk(root.parent, 40):
+        shutil.copytree(clean, root)
+        for room in (0, 60_000) if "--adopt" in command else (0,):
+            with contextlib.suppress(OSError):
+                filler.write_bytes(bytes(shutil.disk_usage(root).free - room))
+            assert "Free some" in refusal(command[0], root, *command[1:])
+            filler.unlink()
+        for place in (root, clean):
+            report(command[0], place, *command[1:])
+            report("all", place)
+        assert (digest(root), leftovers(root)) == (digest(clean), [])
+
+
+def test_commands_at_once_on_one_root_end_well_or_say_why(root, releases):
+    (first, _), (second, new) = releases
+    assert sa.run_all(root, source=first).ok
+    update = ["all", "--source", second]
+    commands = [
+        update,
+        update,
+        ["convert"],
+        ["verify_convert"],
+        ["schema", "--adopt"],
+        ["status"],
+        ["sql", DIGEST],
+    ]
+    running = [
+        subprocess.Popen(
+            [*PROGRAM, *words, "--root-dir", root], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        for words in commands
+    ]
+    for process in running:
+        errors = process.communicate()[1].decode()
+        assert "Traceback" not in errors
+        assert process.returncode == 0 or "run " in errors.lower(), errors
+    report(update[0], root, *update[1:])
+    assert (digest(root), leftovers(root)) == (new, [])
+    assert sa.verify_convert(root, deep=True).problems == ()
+
+
+def test_kills_while_a_query_writes_leave_the_old_result_or_the_new(a, tmp_path):
+    output, chance, rows = tmp_path / "out" / "x.parquet", random.Random(7), 3_000_000
+    sa.run_all(a)
+    sa.sql(a, "FROM works", output)
+    query = f"SELECT md5(range::TEXT) FROM range({rows})"
+    command = [*PROGRAM, "sql", query, "--root-dir", a, "--output", output, "--overwrite"]
+    seconds, was_writing = 0.3, False
+    while kill_after(command, seconds)[0] != 0:
+        seconds *= chance.uniform(1, 1.5)
+        was_writing |= any(output.parent.glob(".*.partial"))
+        assert pq.read_metadata(output).num_rows in (7, rows)
+    assert (was_writing, pq.read_metadata(output).num_rows) == (True, rows)
+    assert list(output.parent.iterdir()) == [output]
+    assert list(a.glob("*/duckdb_tmp/*")) == []
 
 
 def test_a_full_disk_leaves_no_result_of_a_query(tmp_path, root, releases):
