@@ -23,6 +23,7 @@ FEW_COLUMNS = "id,doi,title,publication_year,type,cited_by_count"
 AGGREGATES = {
     "year and type": "publication_year, type, count(*), sum(cited_by_count)",
     "nested fields": "open_access.oa_status, primary_topic.field.display_name, avg(fwci)",
+    "venue names": "primary_location.source.display_name, count(*)",
     "references": "sum(len(referenced_works))",
 }
 

@@ -39,8 +39,9 @@ class Paging(NamedTuple):
 
 # A page costs the writer and every scan some microseconds, and a fetch decodes one page of each leaf.
 # Zstandard is slow to start a page, so it is kept for the columns that hold most of the bytes.
+# DuckDB groups by a dictionary's codes only where a page holds a whole vector of 2,048 rows.
 SCALAR = Paging(8192, "snappy", dictionary=True)  # years, types, counts: what most aggregates read
-COMPACT = Paging(1024, "snappy", dictionary=True)  # open_access, primary_topic, lists that are mostly empty
+COMPACT = Paging(2048, "snappy", dictionary=True)  # open_access, primary_topic, lists that are mostly empty
 THIN = Paging(512, "snappy")  # locations: many leaves with little in each
 BROAD = Paging(512, "zstd")  # titles, authorships, concepts
 BULKY = Paging(128, "zstd")  # abstracts, references
