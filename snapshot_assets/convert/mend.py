@@ -23,6 +23,7 @@ EXACT_FLOATS = 2**53
 DEEPEST_VALUE = 100
 
 _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+_SURROGATE = re.compile(rb"\\u[dD]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
@@ -66,7 +67,7 @@ class Oddities:
 
 def replace_surrogates(line: bytes) -> tuple[bytes, int]:
     """The line with each lone surrogate as U+FFFD, and their number."""
-    if b"\\ud" not in line and b"\\uD" not in line:
+    if not _SURROGATE.search(line):
         return line, 0
     count = sum(map(bool, _ESCAPES.findall(line)))
     return _ESCAPES.sub(lambda match: b"\\ufffd" if match[1] else match[0], line), count
