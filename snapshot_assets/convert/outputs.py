@@ -1,7 +1,7 @@
 """Writing the Parquet files of one raw file, and putting them in place of the old ones."""
 
 from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from types import TracebackType
 
 import pyarrow as pa
@@ -33,8 +33,7 @@ class Outputs:
         self._root, self._schema, self._memory_mb, self._numbered = root, schema, memory_mb, numbered
         self._threads = threads
         self._folder = root.parquet / source.dataset
-        name = PurePosixPath(source.path).with_suffix("")
-        self._stem = str(name).removesuffix(".jsonl").removesuffix(".json")
+        self._stem = source.stem
         self._partials: list[Path] = []
         self._rows: list[int] = []
         self._open = ExitStack()

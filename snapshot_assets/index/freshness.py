@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from snapshot_assets.core.files import hash_file
+from snapshot_assets.core import files
 from snapshot_assets.core.text import command_line
 from snapshot_assets.index.catalog import FORMAT, Catalog, Log, Places, read_catalog
 from snapshot_assets.release.layout import record_path
-from snapshot_assets.release.ledger import download_command, stamp_folder
+from snapshot_assets.release.ledger import stamp_folder
 from snapshot_assets.release.manifest import MANIFEST_NAMES
-from snapshot_assets.release.survey import DatasetState, State
+from snapshot_assets.release.survey import DatasetState, State, finish_command, refetch_command
 
 QUIET_SECONDS = 2.0
 """File times can be this coarse, so a change within this long of the one before may leave no trace."""
@@ -77,11 +77,8 @@ def index_command(state: DatasetState, *flags: str) -> str:
 
 def repair_advice(state: DatasetState) -> str:
     """For a Parquet file that was damaged after its verification."""
-    check, mend = (
-        command_line(step, "--root-dir", state.root, "--dataset", state.name)
-        for step in ("verify_convert", "all")
-    )
-    return f"Run `{check}`, and then `{mend}`."
+    check = command_line("verify_convert", "--root-dir", state.root, "--dataset", state.name)
+    return f"Run `{check}`, and then `{finish_command([state], [state.name])}`."
 
 
 def partial_notice(state: DatasetState) -> str | None:
@@ -101,9 +98,9 @@ def incomplete(state: DatasetState) -> str | None:
         return None
     counts = Counter(file.state for file in waiting)
     first = next((file for file in waiting if file.state is State.FAILED), waiting[0])
-    finish = command_line("all", "--root-dir", state.root, "--dataset", state.name)
+    finish = finish_command([state], [state.name])
     if any(not file.has_raw or file.state is State.MISSING for file in waiting):
-        finish = download_command(state.root, [state.name], state.ledger)
+        finish = refetch_command([state])
     why = (
         first.reason.partition(f"`{finish}`")[0].removesuffix("; run ").removesuffix(", so run ").rstrip(".")
     )
@@ -132,7 +129,7 @@ def _logs(state: DatasetState, known: dict[str, Log]) -> dict[str, Log]:
         )
         log = known.get(name)
         if log is None or (log.size, log.changed_ns) != (size, changed_ns):
-            log = Log(size, changed_ns if _long_ago(changed_ns, time.time_ns()) else 0, hash_file(path))
+            log = Log(size, changed_ns if _long_ago(changed_ns, time.time_ns()) else 0, files.hash_file(path))
         logs[name] = log
     return logs
 
@@ -142,12 +139,12 @@ def _long_ago(changed_ns: int, now_ns: int) -> bool:
 
 
 def _fingerprint(state: DatasetState, logs: dict[str, Log]) -> str:
-    files = [
+    outputs = [
         (file.source.path, file.receipt.outputs if file.receipt and file.state is State.VERIFIED else None)
         for file in state.files
     ]
     hashes = {name: log.hash for name, log in logs.items()}
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([FORMAT, files, hashes]))
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([FORMAT, outputs, hashes]))
 
 
 class Watch:
@@ -204,4 +201,4 @@ def _changed_ns(path: str | Path) -> int:
         stat = os.stat(path)  # noqa: PTH116 - pathlib would take three times as long
     except (FileNotFoundError, NotADirectoryError):
         return 0
-    return max(stat.st_ctime_ns, stat.st_mtime_ns)
+    return files.changed_ns(stat)

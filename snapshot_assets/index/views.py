@@ -8,11 +8,10 @@ from snapshot_assets.core.duck import identifier, literal, parquet_scan
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root, StrPath
-from snapshot_assets.core.text import command_line
 from snapshot_assets.index.catalog import Places
 from snapshot_assets.index.freshness import assess, index_command, repair_advice
 from snapshot_assets.release.receipts import Output
-from snapshot_assets.release.survey import DatasetState, State, survey
+from snapshot_assets.release.survey import DatasetState, State, finish_command, survey
 
 if TYPE_CHECKING:
     import duckdb
@@ -52,6 +51,7 @@ def attach_views(
         for name, define in ((state.name, _records), (f"{state.name}_raw", _rows)):
             try:
                 query, version, warning = define(state)
+                query = query if state.files else _no_rows(connection, state)
                 connection.execute(f"CREATE OR REPLACE TEMP VIEW {identifier(name)} AS {query}")
             except StaleIndexError as error:
                 views.refused[name] = str(error)
@@ -68,8 +68,8 @@ def attach_views(
 def _rows(state: DatasetState) -> tuple[str, object, str | None]:
     """A view's query, the version of its files, and its warning."""
     outputs = _converted(state)
-    mend = command_line("all", "--root-dir", state.root, "--dataset", state.name)
-    if not outputs:
+    mend = finish_command([state], [state.name])
+    if state.files and not outputs:
         raise StaleIndexError(f"{state.name} has no converted file. Run `{mend}`.")
     warning = None
     if left_out := len(state.files) - len(state.having(State.CONVERTED, State.VERIFIED)):
@@ -85,8 +85,6 @@ def _records(state: DatasetState) -> tuple[str, object, str | None]:
     catalog = found.catalog
     if not found.status.fresh or catalog is None:
         raise StaleIndexError(found.status.reason)
-    if not catalog.files:
-        raise StaleIndexError(f"The release has no file of {state.name}.")
     query = _scan(state, (file.path for file in catalog.files))
     if catalog.counts.records < sum(file.rows for file in catalog.files):
         hidden = Places(state.root, state.name).hidden(catalog.generation)
@@ -96,6 +94,15 @@ def _records(state: DatasetState) -> tuple[str, object, str | None]:
         place = "(file_index::BIGINT << 32) + file_row_number"
         query += f" WHERE {place} NOT IN (SELECT place FROM {parquet_scan([hidden])})"
     return query, catalog.fingerprint, found.status.partial
+
+
+def _no_rows(connection: "duckdb.DuckDBPyConnection", state: DatasetState) -> str:
+    """For an empty manifest. DuckDB refuses an empty list of files."""
+    from snapshot_assets.convert.schema import arrow_schema, declared_columns
+
+    columns = state.record.columns if state.record else declared_columns(state.name)
+    connection.register(name := f"no {state.name}", arrow_schema(state.name, columns).empty_table())
+    return f"FROM {identifier(name)}"
 
 
 def _converted(state: DatasetState) -> list[Output]:

@@ -153,7 +153,7 @@ def all_command(root: Root, datasets: Iterable[str], split_size: int, *flags: st
     return command_line("all", "--root-dir", root, *flags, *named, *split)
 
 
-def download_command(root: Root, datasets: Iterable[str], ledger: Ledger | None, split_size: int = 0) -> str:
+def download_command(root: Root, datasets: Iterable[str], ledger: Ledger | None, split_size: int) -> str:
     """The command that fetches what these datasets lack, and carries on to the indexes."""
     flags = ledger.flags if ledger else ("--source", OPENALEX_BUCKET)
     return all_command(root, datasets, split_size, *flags)

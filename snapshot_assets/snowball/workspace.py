@@ -84,10 +84,7 @@ class Workspace:
         return any(self.pages.glob("[!.]*"))
 
     def unfinished(self) -> Run | None:
-        run = files.read_json(self._manifest, Run, "Delete it, and run the search again.")
-        if run:
-            files.require_format(self._manifest, run.format, FORMAT)
-        return run
+        return files.read_json(self._manifest, Run, "Delete it, and run the search again.", FORMAT)
 
     def published(self) -> Published | None:
         listing = self._owned.listing()
