@@ -27,6 +27,8 @@ from snapshot_assets.core.errors import InputError
 
 Ints = npt.NDArray[np.int64]
 SMALL_BYTES = 16 << 20
+WIDE_PAGE_ROWS = 512
+"""A row costs the memory of about this many, which share its pages."""
 FEW_ROWS = 8
 """Up to here, copying slices is quicker than `take`, which is also slow to import."""
 
@@ -73,7 +75,11 @@ def _tables(
         bands = [
             band for band in group.bands if any(directory.columns[n].name in chosen for n in band.columns)
         ]
-        for end in wanted.searchsorted(group.segment_ends):
+        ends = wanted.searchsorted(group.segment_ends)
+        # Setting up each leaf's reader costs more than its page, so rows that fit in a segment share that.
+        if (ends[-1] - done) * WIDE_PAGE_ROWS <= np.diff(group.segment_ends).max(initial=0):
+            ends = ends[-1:]
+        for end in ends:
             if end > done:
                 arrays = _read(file, [_Excerpt(directory, band, chosen, wanted[done:end]) for band in bands])
                 yield pa.Table.from_arrays([arrays[name] for name in names], schema=schema)
