@@ -3,8 +3,6 @@
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from itertools import count, takewhile
-from typing import cast
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -17,7 +15,7 @@ from snapshot_assets.convert.sources import BLOCK_BYTES, Block, SourceFacts, rea
 from snapshot_assets.core.errors import InputError, explain
 from snapshot_assets.core.machine import peak_memory_mb, usable_cores
 from snapshot_assets.core.paths import Root
-from snapshot_assets.core.threads import in_order
+from snapshot_assets.core.threads import in_order, read_ahead
 from snapshot_assets.release.layout import DatasetRecord, Layout
 from snapshot_assets.release.manifest import SourceFile
 from snapshot_assets.release.receipts import Fingerprint, Receipt, file_lock, write_receipt
@@ -147,9 +145,8 @@ def _converted(
     if threads < 2:
         yield from map(convert, blocks)
         return
-    with closing(in_order(lambda _: next(blocks, None), count(), 1)) as inflated:
-        arrived = cast(Iterator[Block], takewhile(lambda block: block is not None, inflated))
-        yield from in_order(convert, arrived, threads, ahead=1)
+    with closing(read_ahead(blocks)) as inflated:
+        yield from in_order(convert, inflated, threads, ahead=1)
 
 
 def summarise_drift(converter: Converter) -> dict[str, int]:

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import count
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -35,3 +37,11 @@ def in_order(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:
+    """The same items, none of which is None, made by another thread a little before they are needed."""
+    source = iter(items)
+    with closing(in_order(lambda _: next(source, None), count(), workers=1)) as made:
+        while (item := next(made)) is not None:
+            yield item

@@ -1,6 +1,5 @@
 """Decides what becomes of each row, in one pass: reading, parsing and looking up overlap."""
 
-import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -13,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from snapshot_assets.core.machine import usable_cores
-from snapshot_assets.core.threads import in_order
+from snapshot_assets.core.threads import in_order, read_ahead
 from snapshot_assets.opencitations.backend import Backend, Flags
 from snapshot_assets.opencitations.identifiers import in_cells
 from snapshot_assets.opencitations.ledger import Digests, Ledger
@@ -73,10 +72,9 @@ class Sieve:
 
     def sift(self, blocks: Iterable[Block]) -> Generator[Verdicts, None, None]:
         parsers = min(self._workers, usable_cores(), MOST_PARSERS)
-        source = iter(blocks)
         with (
-            closing(in_order(lambda _: next(source, None), itertools.count(), workers=1)) as read,
-            closing(in_order(self._parse, iter(read.__next__, None), parsers)) as parsed,
+            closing(read_ahead(blocks)) as read,
+            closing(in_order(self._parse, read, parsers)) as parsed,
             # These threads are daemons: neither an error nor Ctrl-C waits for a server that hangs.
             ThreadPool(self._workers) as asking,
         ):
