@@ -11,6 +11,7 @@ from snapshot_assets_tests.support import CHECKOUT
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(1800)]
 
 COMMANDS = {
+    "python3 -m venv .venv": ".venv/bin/python -m pip --version",
     "make demo": "test -s demo/snowballs/demo/report.html",
     "source .venv/bin/activate": "source .venv/bin/activate && snapshot-assets status --root-dir demo",
     "make lint": "",

@@ -100,12 +100,6 @@ def doi_candidates(text: str) -> list[str]:
     return [form for form in dict.fromkeys(forms) if _DOI.fullmatch(form)]
 
 
-def normalise_doi(text: str) -> str | None:
-    """The cleanest reading of a DOI, bare and in lower case. To match one, try all of `doi_candidates`."""
-    candidates = doi_candidates(text)
-    return candidates[-1] if candidates else None
-
-
 def _without_punctuation(doi: str) -> str:
     """Drop what a sentence or a citation style leaves after a DOI. A bracket that it opened itself stays."""
     doi = doi.removesuffix("[doi]")

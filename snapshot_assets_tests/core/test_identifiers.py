@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapshot_assets.core.identifiers import doi_candidates, normalise_doi, parse_id, parse_pmid, work_number
+from snapshot_assets.core.identifiers import doi_candidates, parse_id, parse_pmid, work_number
 
 SICI = "10.1577/1548-8659(1981)110<446:EOTOFR>2.0.CO;2"
 
@@ -39,7 +39,7 @@ def test_ids_of_other_datasets():
 )
 @pytest.mark.parametrize("form", ["{}", "DOI: {}", "http://dx.doi.org/{}", "({}).", "doi:https://doi.org/{}"])
 def test_a_doi_stays_whole(doi, form):
-    assert normalise_doi(form.format(doi)) == doi.lower()
+    assert doi_candidates(form.format(doi))[-1] == doi.lower()
 
 
 def test_a_doi_is_tried_as_typed_before_it_is_cleaned():

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from snapshot_assets.core.errors import InputError, LimitError
-from snapshot_assets.core.identifiers import normalise_doi
+from snapshot_assets.core.identifiers import doi_candidates
 from snapshot_assets.index.inputs import lost_digits
 from snapshot_assets.references import read, tables
 from snapshot_assets.references.entry import Entry, entry_from_text
@@ -159,7 +159,7 @@ def test_pubmed(entries, saved):
 def test_real_exports_give_exactly_their_dois(real_data, entries, saved):
     for name, expected in json.loads((real_data / "references" / "expected-dois.json").read_text()).items():
         found = entries(SAVED[saved]((real_data / "references" / name).read_text("utf-8-sig")))
-        assert [entry.doi and normalise_doi(entry.doi) for entry in found] == expected, name
+        assert [entry.doi and doi_candidates(entry.doi)[-1] for entry in found] == expected, name
         assert all(entry.title for entry in found)
 
 
