@@ -17,6 +17,7 @@ from dagster._utils.interrupts import capture_interrupts
 from snapshot_assets.convert.worker import TUNING
 
 CLOCK_SLACK_SECONDS = 5
+PRELOAD = "snapshot_assets.defs.preload"
 
 
 class LocalRunLauncher(dg.DefaultRunLauncher):
@@ -32,8 +33,8 @@ class LocalRunLauncher(dg.DefaultRunLauncher):
             super().launch_run(context)
             return
         forks = multiprocessing.get_context("forkserver")
-        forks.set_forkserver_preload(["snapshot_assets.defs.preload"])
-        os.environ.update(TUNING)  # the fork server starts with the first run, and takes no environment
+        forks.set_forkserver_preload([PRELOAD])
+        os.environ.update(TUNING)  # for the fork server, which the first run starts
         arguments = (serialize_value(self._instance.get_ref()), context.dagster_run.run_id)
         forks.Process(target=_execute, args=arguments).start()
 

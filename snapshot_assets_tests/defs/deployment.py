@@ -23,19 +23,25 @@ NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 class Ui:
-    def __init__(self, root, *flags, env=None):
+    def __init__(self, root, *flags, env=None, cwd=None):
         self.root, self.port = Root.at(root), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        command = [*PROGRAM, "ui", "--root-dir", root, "--port", self.port, *flags]
+        self.instance = None
         self.process = psutil.Popen(
-            list(map(str, command)),
+            list(map(str, self.command(flags))),
+            cwd=cwd,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
             env=os.environ | (env or {}),
         )
-        self.instance = None
+
+    def command(self, flags):
+        return [*PROGRAM, "ui", "--root-dir", self.root, "--port", self.port, *flags]
+
+    def open_instance(self):
+        return dg.DagsterInstance.from_config(dagster_home(self.root))
 
     def __enter__(self):
         try:
@@ -45,7 +51,7 @@ class Ui:
                 if self.url in line:
                     break
             assert self.url in "".join(said), "".join(said)
-            self.instance = dg.DagsterInstance.from_config(dagster_home(self.root))
+            self.instance = self.open_instance()
         except BaseException:
             self.kill()
             raise
@@ -71,10 +77,15 @@ class Ui:
             time.sleep(0.25)
         return result
 
+    def addresses(self):
+        """Where any process of the tree listens."""
+        tree = [self.process, *self.process.children(recursive=True)]
+        return {c.laddr.ip for p in tree for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
+
     def describe(self):
         listed = [f"{run.job_name} {run.status.value} {self.keys(run)}" for run in self.instance.get_runs()]
-        log = (home_of(self.root) / "ui.log").read_text()
-        return "\n".join([*listed, str(self.ticks()[:3]), log[-3000:]])
+        log = "".join(path.read_text() for path in home_of(self.root).glob("ui.log"))
+        return "\n".join([*listed, str(self.ticks(limit=3)), log[-3000:]])
 
     def graphql(self, query, **variables):
         body = json.dumps({"query": query, "variables": variables}).encode()
@@ -126,11 +137,11 @@ class Ui:
     def keys(self, run):
         return list(keys_of(run, self.instance.get_dynamic_partitions(FILES)))
 
-    def ticks(self, sensor="release_sensor"):
+    def ticks(self, sensor="release_sensor", limit=500):
         """Newest first."""
         for state in self.instance.all_instigator_state():
             if state.instigator_name == sensor:
-                return self.instance.get_ticks(state.instigator_origin_id, state.selector_id, limit=500)
+                return self.instance.get_ticks(state.instigator_origin_id, state.selector_id, limit=limit)
         return []
 
     def wait_until_current(self, release="", seconds=PATIENCE_SECONDS):
@@ -138,7 +149,7 @@ class Ui:
         since = time.time()
 
         def current():
-            said = [tick.skip_reason or "" for tick in self.ticks()[:2] if tick.timestamp > since]
+            said = [tick.skip_reason or "" for tick in self.ticks(limit=2) if tick.timestamp > since]
             return any(reason.startswith(f"Nothing new: release {release}") for reason in said)
 
         self.wait(current, f"release {release} to be indexed", seconds)

@@ -92,9 +92,7 @@ def test_releases_arrive_unattended_within_the_limits(tmp_path, s3_server):  # n
                 yaml.safe_load((place / name).read_text()) for place in (home_of(ui.root), CHECKOUT)
             )
             assert used == ours
-        tree = [ui.process, *ui.process.children(recursive=True)]
-        listening = {c.laddr.ip for p in tree for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
-        assert listening == {"127.0.0.1"}
+        assert ui.addresses() == {"127.0.0.1"}
         assert not ui.instance.telemetry_enabled
 
         ui.switch_on()

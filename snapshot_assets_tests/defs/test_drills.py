@@ -2,13 +2,17 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
+import sys
+import threading
 import time
 
 import dagster as dg
 import psutil
 import pytest
+import yaml
 
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.partitions import FILES
@@ -17,7 +21,7 @@ from snapshot_assets.release.receipts import file_lock
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
 from snapshot_assets_tests.defs.support import flip_a_bit, fresh_values, parquet_of, values_of, written_at
-from snapshot_assets_tests.support import PROGRAM, copy_writable, free_port, kill_after, small_disk
+from snapshot_assets_tests.support import CHECKOUT, PROGRAM, copy_writable, free_port, kill_after, small_disk
 
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(1200)]
 
@@ -142,6 +146,30 @@ def test_no_process_outlives_ctrl_c_or_the_next_ui(published, clean, tmp_path):
     with Ui(tmp_path, *flags) as ui:
         ui.wait_until_current()
     assert values_of(tmp_path) == clean
+
+
+def test_plain_dagster_dev_takes_the_two_yaml_files(published, clean, tmp_path, monkeypatch):
+    class Dev(Ui):
+        def command(self, flags):
+            return [sys.executable, "-m", "dagster", "dev", "--port", self.port]
+
+        def open_instance(self):
+            return dg.DagsterInstance.from_config(str(next(tmp_path.glob(".tmp_dagster_home*"))))
+
+    for name in ("dagster.yaml", "workspace.yaml"):
+        shutil.copy(CHECKOUT / name, tmp_path)
+    root = copy_writable(published, tmp_path / "root")
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    with Dev(root, env={"SNAPSHOT_ASSETS_ROOT": str(root)}, cwd=tmp_path) as dev:
+        threading.Thread(target=dev.process.stdout.read, daemon=True).start()  # or its log fills the pipe
+        dev.wait(dev.addresses, "the web server")
+        assert dev.addresses() == {"127.0.0.1"}
+        settings = yaml.safe_load(dev.graphql("{ instance { info } }")["instance"]["info"])
+        assert settings["telemetry"] == {"enabled": False}
+        dev.switch_on()
+        dev.wait_until_current()
+        assert all(runs.STRATUM_TAG in run.tags for run in dev.instance.get_runs())
+    assert values_of(root) == clean
 
 
 def test_a_killed_demo_is_finished_by_the_next(tmp_path):
