@@ -1,6 +1,7 @@
 """Dagster with a real daemon: beside the command line on one release, and on a root of 2,500 files."""
 
 import re
+import shutil
 import time
 
 from benchmarks.harness import Row, Timing, command
@@ -41,6 +42,8 @@ def beside_the_command_line(bench):
     root, started = fresh_root(bench, "root", release), time.time()
     command("all", "--root-dir", root)
     by_command = Timing(last_verified(root) - started)
+    keypapers = SyntheticRelease.of(sizes=sizes, seed=bench.seed).keypapers(100)
+    baselines = same_work_by_command(root, keypapers)
 
     root = fresh_root(bench, "root", release)
     with Ui(root, "--watch") as ui:
@@ -53,7 +56,6 @@ def beside_the_command_line(bench):
         )
         ui.switch_off()
 
-        keypapers = SyntheticRelease.of(sizes=sizes, seed=bench.seed).keypapers(100)
         search = {"ops": {"snowball_nodes": {"config": {"keypapers": keypapers}}}}
         no_lookup = {"ops": {"meta_preprocessed": {"config": {"no_lookup": True}}}}
         folder = {"input_dir": "snowballs/search/meta", "no_lookup": True}
@@ -78,7 +80,20 @@ def beside_the_command_line(bench):
                 "Dagster",
                 "100 keypapers" if "snowball" in job or job == "preprocess" else size,
                 Timing(seconds),
+                baselines.get(job),
             )
+
+
+def same_work_by_command(root, keypapers):
+    """By job. `build_indexes` ends with the check of the indexes, which `index` does not run."""
+    shutil.rmtree(Root(root).indexes)
+    build, check = (command(name, "--root-dir", root) for name in ("index", "verify_index"))
+    return {
+        runs.INDEX_JOB: build + check,
+        runs.INDEX_CHECK_JOB: check,
+        runs.VERIFY_JOB: command("verify_convert", "--root-dir", root),
+        "snowball": command("snowball", *keypapers, "--root-dir", root, "--output", root / "search"),
+    }
 
 
 def many_files(bench):
