@@ -1,6 +1,5 @@
 """The `snowball` command."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -88,6 +87,4 @@ def snowball(**arguments: Any) -> "Report":
     """
     from snapshot_assets.review import search
 
-    # The threads that fetch records would wait 5 ms, each time, for the one that loads the later stages.
-    sys.setswitchinterval(0.0002)
     return search.snowball(**arguments)

@@ -49,7 +49,7 @@ AS_THEY_ARE = (
 
 
 @cache
-def template() -> jinja2.Template:
+def _template() -> jinja2.Template:
     page = files(__package__) / "page"
     templates = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, optimized=False
@@ -70,7 +70,7 @@ def write_report(works: RankedWorks, path: Path) -> None:
     duplicates = len(candidates) - candidates["likely_duplicate_of"].null_count
     entries = _entries(ranking.folder)
 
-    html = template().render(
+    html = _template().render(
         search=search,
         date=methods.search_date(search),
         index=methods.index_name(search),

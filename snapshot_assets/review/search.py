@@ -1,9 +1,7 @@
 """A whole search: nodes, edges and the files for screening, published together."""
 
-import importlib
 import os
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +39,7 @@ def snowball(
         **options,
     )
     later = {**steps.edges_stage(checked.duckdb_config), **_review_stage(review)}
-    with ThreadPoolExecutor(1) as beside:
-        beside.submit(_load_later_stages, review)
-        return steps.search(checked, later, flags=[] if review else ["--no-review"])
+    return steps.search(checked, later, flags=[] if review else ["--no-review"])
 
 
 def finish_snowball(
@@ -51,15 +47,6 @@ def finish_snowball(
 ) -> SnowballReport:
     """Add the edges and the review files to what `snowball.steps.nodes_step` wrote."""
     return steps.edges_step(output, duckdb_config, then=_review_stage(review))
-
-
-def _load_later_stages(review: bool) -> None:
-    """This is a fifth of a small search, and can go on while Arrow decodes the records."""
-    importlib.import_module("duckdb")
-    if review:
-        from snapshot_assets.review.report import template
-
-        template()
 
 
 def _review_stage(wanted: bool) -> steps.Stages:

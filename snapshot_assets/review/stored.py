@@ -31,10 +31,11 @@ def node_batches(folder: Path, fields: Collection[str], own: Collection[str] = (
 
 
 def _stored_batches(folder: Path, paths: Collection[str]) -> Iterator[pa.RecordBatch]:
+    leaves: list[str] = []
     for relation, path in node_files(folder):
         with _opened(path) as file:
             # Single leaves, since most of a work's bytes are in siblings that nobody exports.
-            leaves = [leaf.path for leaf in file.schema if LIST_STEP.sub("", leaf.path) in paths]
+            leaves = leaves or [leaf.path for leaf in file.schema if LIST_STEP.sub("", leaf.path) in paths]
             for batch in file.iter_batches(NODE_BATCH, columns=leaves):
                 yield batch.append_column("relation", pa.repeat(relation, len(batch)))
 
