@@ -10,6 +10,7 @@ import click
 
 from snapshot_assets.core import progress
 from snapshot_assets.core.report import Report
+from snapshot_assets.core.text import printable
 
 MOST_LINES = 30
 
@@ -47,7 +48,7 @@ def _cell(name: str, value: object) -> str:
         return f"{value:,.2f}"
     if type(value) is int and "year" not in name.lower():
         return f"{value:,}"
-    return "" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
+    return "" if value is None else printable(str(value))
 
 
 def _print_lines(label: str, colour: str, lines: Sequence[str]) -> None:

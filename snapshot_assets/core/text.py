@@ -38,3 +38,8 @@ def command_line(*arguments: object) -> str:
     off_path = Path(sys.argv[0]).stem == PROGRAM and not shutil.which(PROGRAM)
     words = [sys.argv[0] if off_path else PROGRAM, *map(str, arguments)]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def printable(text: str) -> str:
+    """With a space for each character that could steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

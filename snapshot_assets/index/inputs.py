@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from snapshot_assets.core.text import printable
+
 SEPARATORS = "\t,;|"
 MOST_NAMED = 5
 _WITH_EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+))?[eE]\+?0?([1-8])")
@@ -32,5 +34,5 @@ def lost_digits_advice(texts: Iterable[str]) -> str:
 def some(texts: Iterable[str]) -> str:
     """The first few, fit for one line of a message."""
     texts = list(texts)
-    shown = ("".join(c if c.isprintable() else " " for c in text[:100]) for text in texts[:MOST_NAMED])
+    shown = (printable(text[:100]) for text in texts[:MOST_NAMED])
     return ", ".join(shown) + (f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else "")

@@ -17,9 +17,9 @@ from snapshot_assets.opencitations import meta_csv
 from snapshot_assets.opencitations.output import Output
 from snapshot_assets.opencitations.works import FIELDS, metadata_rows, write_rows
 from snapshot_assets.review.bibliography import bibliography, source_paths
-from snapshot_assets.review.export import SNOWBALL_PARTS
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.review.works import RankedWorks, ranked_works
+from snapshot_assets.snowball import layout
 
 CITATIONS_AT_ONCE = 1 << 18
 
@@ -53,8 +53,7 @@ def export_meta(
     """Write a snowball's works and the citations between them, each in a folder of its own."""
     folder, target = Path(snowball_dir).expanduser(), Output.at(output)
     target.require_apart_from(folder)
-    if any(target.path.is_relative_to(folder.resolve() / part) for part in SNOWBALL_PARTS):
-        raise InputError(f"{target.path} is part of the snowball itself. Choose another name.")
+    layout.refuse_own_file(folder, target.path)
     ranking = read_ranking(folder)
     metadata = target.path.name if target.is_file else f"{meta_csv.METADATA_FOLDER}/metadata.csv"
     citations = f"{target.companion('citations')}/citations.csv"
@@ -76,8 +75,7 @@ def export_meta(
         citations=count,
         works_left_out=len(ranking.nodes) - len(works),
         references_left_out=edges.core + edges.extended + edges.outside - count,
-        warnings=("This search ran on a partial mirror, so works may be missing.",)
-        * ranking.provenance.partial,
+        warnings=ranking.provenance.caveats,
     )
 
 

@@ -33,7 +33,6 @@ WRITERS: dict[str, Callable[[RankedWorks, Path], None]] = {
     "html": write_report,
 }
 ALIASES = {"bib": "bibtex", "htm": "html"}
-SNOWBALL_PARTS = (*layout.FROM_THE_NODES_STAGE, layout.EDGES, layout.STATE)
 
 
 class ExportReport(Report, frozen=True, kw_only=True):
@@ -102,8 +101,7 @@ def export(
         excluded=len(ranking.nodes) - len(ranking.order),
         retracted=exported["is_retracted"].combine_chunks().true_count,
         likely_duplicates=len(exported) - exported["likely_duplicate_of"].null_count,
-        warnings=("This search ran on a partial mirror, so works may be missing.",)
-        * ranking.provenance.partial,
+        warnings=ranking.provenance.caveats,
     )
 
 
@@ -121,8 +119,7 @@ def _earlier_export(folder: Path, target: Path, format: str, overwrite: bool) ->
     """The files that this export replaces, once it is known that it may."""
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file, such as {target / 'works.ris'}.")
-    if any(target.resolve().is_relative_to(folder.resolve() / part) for part in SNOWBALL_PARTS):
-        raise InputError(f"{target} is part of the snowball itself. Choose another name.")
+    layout.refuse_own_file(folder, target)
     parts = ris_parts(target) if format == "ris" else {}
     # Too few parts are what a kill leaves. `_publish` checks that they are this export's.
     if not overwrite and (target.exists() or len(parts) in parts.values()):

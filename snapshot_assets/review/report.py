@@ -50,14 +50,22 @@ AS_THEY_ARE = (
 
 @cache
 def _template() -> jinja2.Template:
-    page = files(__package__) / "page"
+    def asset(name: str) -> str:
+        return (files(__package__) / "page" / name).read_text("utf-8")
+
     templates = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, optimized=False
+        loader=jinja2.FunctionLoader(asset),
+        # Compiling the page takes longer than filling it for a small search.
+        bytecode_cache=jinja2.FileSystemBytecodeCache(pattern=f"snapshot-assets-{jinja2.__version__}-%s"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        optimized=False,
     )
     templates.filters |= {"n": "{:,}".format, "count": methods.count}
     templates.tests["rounded"] = lost_digits
-    templates.globals["asset"] = lambda name: (page / name).read_text("utf-8")
-    return templates.from_string((page / "report.html").read_text("utf-8"))
+    templates.globals["asset"] = asset
+    return templates.get_template("report.html")
 
 
 def write_report(works: RankedWorks, path: Path) -> None:

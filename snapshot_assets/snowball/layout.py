@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from snapshot_assets.core.errors import InputError
+
 NODES = "nodes"
 EDGES = "edges"
 META = "snowball_meta.parquet"
@@ -33,6 +35,13 @@ def node_files(folder: Path) -> list[tuple[str, Path]]:
 def edge_files(folder: Path) -> list[tuple[str, Path]]:
     """Each file of edges with its `edge_type`, which is no column inside it."""
     return [(name, path) for name in EDGE_TYPES for path in _beside(edge_file(folder, name))]
+
+
+def refuse_own_file(folder: Path, target: Path) -> None:
+    """An export may lie in the folder, but not in place of what the search wrote."""
+    parts = (*FROM_THE_NODES_STAGE, EDGES, STATE)
+    if any(target.resolve().is_relative_to(folder.resolve() / part) for part in parts):
+        raise InputError(f"{target} is part of the snowball itself. Choose another name.")
 
 
 def _beside(file: Path) -> list[Path]:

@@ -124,6 +124,11 @@ class Provenance(Origin, frozen=True, kw_only=True):
         return len(self.keypapers) + sum(step.citing + step.cited for step in self.per_round)
 
     @property
+    def caveats(self) -> tuple[str, ...]:
+        """What every export of the search must warn of."""
+        return ("This search ran on a partial mirror, so works may be missing.",) if self.partial else ()
+
+    @property
     def candidates(self) -> int:
         """The nodes that are left to screen."""
         return sum(step.candidates for step in self.per_round)

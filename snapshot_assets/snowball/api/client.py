@@ -15,7 +15,7 @@ import httpx
 
 from snapshot_assets.core.errors import InputError, ServiceError
 from snapshot_assets.core.progress import log
-from snapshot_assets.core.text import human_bytes, public_url
+from snapshot_assets.core.text import human_bytes, printable, public_url
 from snapshot_assets.snowball.options import PUBLIC_ENDPOINT
 
 T = TypeVar("T")
@@ -177,7 +177,7 @@ class Client:
     def _hidden(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return "".join(character if character.isprintable() else " " for character in text)
+        return printable(text)
 
     def _keeps_secrets(self, record: logging.LogRecord) -> bool:
         """httpx logs whole URLs, and the endpoint's query may be a token."""
