@@ -1,11 +1,14 @@
 """Whole searches of wide works, beside the same nodes and edges from DuckDB alone."""
 
 import json
+import statistics
+import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.harness import Row, call, command
+from benchmarks.harness import PROGRAM, Row, call, command
 
 WORKS, FILES, SERVED_WORKS = 590_000, 40, 20_000
 BASELINE = """
@@ -86,6 +89,14 @@ def _command(bench, *arguments):
     return timing, f"{len(made['keypapers']):,} keypapers, {nodes:,} nodes"
 
 
+def _unwatched(bench, root, listed):
+    """Seconds as a person sees them, with the table. Sampling memory would slow so short a command."""
+    words = ["snowball", "--keypapers-file", listed, "--root-dir", root, "--output", bench.scratch("ours")]
+    started = time.perf_counter()
+    subprocess.run([*PROGRAM, *words], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
 def _through_the_api(bench):
     import gzip
 
@@ -107,6 +118,10 @@ def run(bench):
     for name, goal in (("two", "under 1.5 s"), ("hundred", ""), ("most-cited", "under 2 GB")):
         listed = root / f"{name}.txt"
         timing, size = _command(bench, "--keypapers-file", listed, "--root-dir", root)
+        if name == "two":
+            timing = replace(
+                timing, seconds=statistics.median(_unwatched(bench, root, listed) for _ in range(5))
+            )
         yield Row("snowball with its review files", "CLI", f"{size} {corpus}", timing, goal=goal)
         ours = call(search, root, listed, bench.scratch("ours"))
         beside = call(baseline, root, listed, bench.scratch("baseline"))
