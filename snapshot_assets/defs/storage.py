@@ -8,7 +8,7 @@ that are years older than any database of this package.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -44,6 +44,12 @@ def _is_set_up(engine: sqlalchemy.Engine) -> bool:
         return False
 
 
+def _log_ahead(engine: sqlalchemy.Engine) -> None:
+    """Dagster turns the write-ahead log on last, so each table of a new run waits for a busy disk."""
+    with suppress(sqlalchemy.exc.OperationalError), engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+
+
 class PooledEventLog(SqliteEventLogStorage):
     def __init__(self, base_dir: str) -> None:
         self._engine = lru_cache(OPEN_SHARDS)(lambda shard: _open(self.conn_string_for_shard(shard)))
@@ -56,6 +62,7 @@ class PooledEventLog(SqliteEventLogStorage):
             engine = self._engine(shard)
             if shard not in self._initialized_dbs:
                 if not _is_set_up(engine):
+                    _log_ahead(engine)
                     self._initdb(engine)
                 self._initialized_dbs.add(shard)
             with engine.begin() as connection:
