@@ -13,9 +13,17 @@ from snapshot_assets.defs.metadata import library_call, preview, report_metadata
 from snapshot_assets.defs.partitions import EDGES, GROUP, INDEXES, NODES, search_partitions
 from snapshot_assets.defs.resources import Mirror
 from snapshot_assets.snowball import layout
-from snapshot_assets.snowball.options import PUBLIC_ENDPOINT, Options, duckdb_settings
+from snapshot_assets.snowball.options import (
+    OTHER_KEY_VARIABLE,
+    PUBLIC_ENDPOINT,
+    PUBLIC_KEY_VARIABLE,
+    Options,
+    duckdb_settings,
+)
 
 SEARCH_NAME = re.compile(r"\w([\w .+-]{0,98}\w)?")
+# No resource holds these: its fields could be set in run config, which Dagster stores.
+API_KEYS = (dg.EnvVar(PUBLIC_KEY_VARIABLE), dg.EnvVar(OTHER_KEY_VARIABLE))
 
 
 class SearchConfig(dg.Config):
@@ -96,7 +104,8 @@ def snowball_nodes(
         "snapshot": root if config.source == "mirror" else None,
     }
     with library_call(context.log):
-        report = nodes_step(Options.of(output=folder, duckdb_config=_duckdb(context, mirror), **given))
+        options = Options.of(output=folder, duckdb_config=_duckdb(context, mirror), **given)
+        report = nodes_step(options, {key.env_var_name: key.get_value() or "" for key in API_KEYS})
     require_ok(report)
     _, keypapers = layout.node_files(folder)[0]
     return dg.MaterializeResult(

@@ -15,6 +15,7 @@ from snapshot_assets.index.catalog import root_of
 from snapshot_assets.references.entry import Entry
 
 PUBLIC_ENDPOINT = "https://api.openalex.org"
+PUBLIC_KEY_VARIABLE, OTHER_KEY_VARIABLE = "OPENALEX_API_KEY", "OPENALEX_ENDPOINT_KEY"
 DUCKDB_VARIABLE = "SNAPSHOT_ASSETS_DUCKDB"
 MOST_FILTER_VALUES = 100
 

@@ -1,5 +1,6 @@
 """Runs a search stage by stage, so that it can be resumed, and publishes it whole."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -30,9 +31,12 @@ Stages = Mapping[str, Callable[[Path], list[str] | None]]
 """By name and in order. Each adds files to the folder that it is given, and may return warnings."""
 
 
-def nodes_step(options: Options) -> SnowballReport:
-    """Everything but the edges. It replaces a finished search only with `overwrite`."""
-    return search(options, {})
+def nodes_step(options: Options, keys: Mapping[str, str] = os.environ) -> SnowballReport:
+    """Everything but the edges. It replaces a finished search only with `overwrite`.
+
+    `keys` holds the API's keys under the names of their environment variables.
+    """
+    return search(options, {}, keys=keys)
 
 
 def edges_step(
@@ -52,7 +56,9 @@ def edges_stage(config: DuckDBConfig) -> Stages:
     return {"edges": partial(write_edges, config=config)}
 
 
-def search(options: Options, later: Stages, flags: Sequence[str] = ()) -> SnowballReport:
+def search(
+    options: Options, later: Stages, flags: Sequence[str] = (), keys: Mapping[str, str] = os.environ
+) -> SnowballReport:
     """The nodes stage and then the `later` ones. `flags` are the caller's own, for the resume command."""
     started = time.perf_counter()
     _refuse_output_around_inputs(options)
@@ -67,7 +73,7 @@ def search(options: Options, later: Stages, flags: Sequence[str] = ()) -> Snowba
         warnings.append("--endpoint was ignored, since the search ran on a snapshot.")
 
     def nodes_stage(folder: Path) -> None:
-        with nullcontext(offline) if offline else _api_source(options, run, space.pages) as source:
+        with nullcontext(offline) if offline else _api_source(options, run, space.pages, keys) as source:
             assemble(
                 folder,
                 source,
@@ -100,12 +106,12 @@ def search(options: Options, later: Stages, flags: Sequence[str] = ()) -> Snowba
 
 
 @contextmanager
-def _api_source(options: Options, run: Run, pages: Path) -> Iterator[Source]:
+def _api_source(options: Options, run: Run, pages: Path, keys: Mapping[str, str]) -> Iterator[Source]:
     from snapshot_assets.snowball.api.client import Client
     from snapshot_assets.snowball.api.pages import Pages
     from snapshot_assets.snowball.api.source import ApiSource
 
-    with Client(options.endpoint) as client:
+    with Client(options.endpoint, keys=keys) as client:
         cutting = msgspec.structs.replace(options, workers=run.workers, chunk_limit=run.chunk_limit)
         yield ApiSource(Pages(client, pages, options.corpus, options.workers), cutting)
 

@@ -202,6 +202,16 @@ def test_a_search_through_the_api_needs_no_mirror_and_stores_no_key(tmp_path, gr
     ]
 
 
+@pytest.mark.parametrize("key", ["from-dagster", None])
+def test_the_key_is_optional_and_comes_through_env_var(tmp_path, graph_on, monkeypatch, key):
+    monkeypatch.setenv("OPENALEX_ENDPOINT_KEY", "read-directly")
+    values = {"OPENALEX_ENDPOINT_KEY": key, "OPENALEX_API_KEY": "only-for-openalex"}
+    monkeypatch.setattr(dg.EnvVar, "get_value", lambda self, default=None: values[self.env_var_name])
+    with Api([work(1)]) as api:
+        assert graph_on(tmp_path).search("online", keypapers=["W1"], source="api", endpoint=api.url).success
+    assert {request.authorization or None for request in api.requests} == {key and f"Bearer {key}"}
+
+
 def test_settings_come_from_the_environment(monkeypatch):
     monkeypatch.setenv("SNAPSHOT_ASSETS_DISCARD_RAW", "false")
     monkeypatch.setenv("SNAPSHOT_ASSETS_POLL_SECONDS", "7")

@@ -16,7 +16,7 @@ import httpx
 from snapshot_assets.core.errors import InputError, ServiceError
 from snapshot_assets.core.progress import log
 from snapshot_assets.core.text import human_bytes, printable, public_url
-from snapshot_assets.snowball.options import PUBLIC_ENDPOINT
+from snapshot_assets.snowball.options import OTHER_KEY_VARIABLE, PUBLIC_ENDPOINT, PUBLIC_KEY_VARIABLE
 
 T = TypeVar("T")
 
@@ -49,7 +49,12 @@ class BurstError(Exception):
 
 
 class Client:
-    def __init__(self, endpoint: str, transport: httpx.BaseTransport | None = None) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        transport: httpx.BaseTransport | None = None,
+        keys: Mapping[str, str] = os.environ,
+    ) -> None:
         try:
             address = httpx.URL(endpoint)
         except httpx.InvalidURL:
@@ -59,8 +64,8 @@ class Client:
         self.credits: int | None = None
         """What the server last said is left of today's budget."""
         self.stopped = threading.Event()
-        self._variable = "OPENALEX_API_KEY" if self.is_public else "OPENALEX_ENDPOINT_KEY"
-        self._key = os.environ.get(self._variable, "").strip()
+        self._variable = PUBLIC_KEY_VARIABLE if self.is_public else OTHER_KEY_VARIABLE
+        self._key = keys.get(self._variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{self._variable} holds characters that no key has. Copy the key again.")
         self._always = dict(address.params)
