@@ -91,6 +91,15 @@ def _convert_or_fail(
         return FileOutcome.failed(source, str(error), failed)
 
 
+def load_kernels() -> None:
+    """For a process that others are forked from, which then use the kernels from their first file."""
+    global _raw_bytes_seen
+    from numba.core.registry import cpu_target
+
+    cpu_target.target_context.refresh()  # most of the cost, and it compiles nothing
+    _raw_bytes_seen = KERNEL_PAYS_BYTES
+
+
 def converter_for(dataset: str, record: DatasetRecord, raw_bytes: int) -> Converter:
     global _raw_bytes_seen
     _raw_bytes_seen += raw_bytes
