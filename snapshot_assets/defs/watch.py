@@ -20,9 +20,10 @@ from snapshot_assets.defs.files import begin
 from snapshot_assets.defs.jobs import begin_release, build_indexes, process_files
 from snapshot_assets.defs.partitions import batches, keys_of, range_tags, register, size_of
 from snapshot_assets.defs.resources import Mirror, Performance, Source
+from snapshot_assets.index import freshness
 from snapshot_assets.mirror.file import Step, needs_work
 from snapshot_assets.mirror.update import Update
-from snapshot_assets.release.survey import DatasetState, FileState, State
+from snapshot_assets.release.survey import FileState, State
 
 SENSOR = "release_sensor"
 MOST_BYTES_IN_A_BATCH = 256 * MB
@@ -119,7 +120,7 @@ class Cycle:
     def _look(self, after_cycle: bool) -> list[dg.RunRequest]:
         cursor, poll = self.cursor, self.source.seconds_between_polls()
         update = begin(self.mirror, self.source, dry_run=True)
-        unindexed = _unindexed(update.datasets)
+        unindexed = freshness.unindexed(update.datasets)
         left = [file for state in update.datasets for file in state.files if self._is_left(file)]
         if not (update.switches or update.problems or left or unindexed):
             cursor.stuck, cursor.failures = "", 0
@@ -199,7 +200,7 @@ class Cycle:
 
     def _indexes(self) -> list[dg.RunRequest]:
         """A dataset is indexed once all its files are verified, whatever became of the others."""
-        if not (ready := _unindexed(self.mirror.survey())):
+        if not (ready := freshness.unindexed(self.mirror.survey())):
             return []
         self.cursor.stage = "indexes"
         config = {"ops": {"indexes": {"config": {"datasets": list(ready)}}}}
@@ -215,14 +216,6 @@ def _batch_bytes(profile: Profile, stratum: Stratum, todo: set[str]) -> float:
         return 0
     sizes = [size_of(key) for key in todo]
     return min(MOST_BYTES_IN_A_BATCH, sum(sizes) / stratum.workers + max(sizes, default=0) / 2)
-
-
-def _unindexed(datasets: Sequence[DatasetState]) -> dict[str, str]:
-    """The fingerprint of each dataset whose files are all verified and whose index is not of them."""
-    from snapshot_assets.index.freshness import index_status
-
-    whole = [state for state in datasets if all(file.state == State.VERIFIED for file in state.files)]
-    return {status.dataset: status.fingerprint for status in map(index_status, whole) if not status.fresh}
 
 
 def _left_undone(update: Update, left: Sequence[FileState]) -> str:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +69,12 @@ def assess(state: DatasetState) -> Assessment:
         records=catalog.counts.records if catalog else 0,
     )
     return Assessment(status, catalog, logs)
+
+
+def unindexed(datasets: Iterable[DatasetState]) -> dict[str, str]:
+    """The fingerprint of each dataset whose files are all verified and whose index is not of them."""
+    whole = [state for state in datasets if all(file.state == State.VERIFIED for file in state.files)]
+    return {status.dataset: status.fingerprint for status in map(index_status, whole) if not status.fresh}
 
 
 def index_command(state: DatasetState, *flags: str) -> str:
