@@ -9,7 +9,7 @@ from isal import igzip
 
 from benchmarks import baselines, index
 from benchmarks.harness import Row, call, command
-from snapshot_assets.release.layout import Layout
+from snapshot_assets.source.layout import Layout
 
 
 def run(bench):

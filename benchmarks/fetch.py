@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks import baselines
 from benchmarks.harness import Row, call, command
-from snapshot_assets.convert.fetch import iter_rows
 from snapshot_assets.core.duck import parquet_scan
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.parquet.rows import iter_rows
 
 FEW_COLUMNS = "id,doi,title,publication_year,type,cited_by_count"
 AGGREGATES = {

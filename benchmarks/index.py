@@ -50,8 +50,8 @@ def baseline(parquet_folder, output_folder):
 
 def read(root, method, ids_file):
     """Opens the corpus and makes one call. Prints the seconds, without Python's start and the imports."""
-    import snapshot_assets.convert.fetch  # noqa: F401
-    from snapshot_assets.index.corpus import Corpus
+    import snapshot_assets.parquet.rows  # noqa: F401
+    from snapshot_assets.query.corpus import Corpus
 
     ids = Path(ids_file).read_text().split()
     started = time.perf_counter()
@@ -63,7 +63,7 @@ def walk(root, ids_file):
     """The nodes of a snowball, their traits and all their edges."""
     import numpy as np
 
-    from snapshot_assets.index.corpus import Corpus
+    from snapshot_assets.query.corpus import Corpus
 
     numbers = [int(text[1:]) for text in Path(ids_file).read_text().split()]
     started = time.perf_counter()

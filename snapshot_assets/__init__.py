@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use, so that `snapshot-assets --help` does not wait for Arrow.
 _HOMES = {
-    "Corpus": "index.corpus",
+    "Corpus": "query.corpus",
     "SnapshotError": "core.errors",
     "build_indexes": "index.build",
-    "convert": "convert.run",
+    "convert": "mirror.convert",
     "download": "mirror.download",
     "export": "formats",
     "extract": "formats",
@@ -17,11 +17,11 @@ _HOMES = {
     "read_references": "references.read",
     "read_snowball": "snowball.read",
     "run_all": "mirror.pipeline",
-    "schema": "convert.drift",
+    "schema": "mirror.schema",
     "snowball": "review.search",
-    "sql": "mirror.sql",
+    "sql": "query.sql",
     "status": "mirror.status",
-    "verify_convert": "convert.run",
+    "verify_convert": "mirror.convert",
     "verify_download": "mirror.download",
     "verify_index": "index.verify",
 }

@@ -6,7 +6,7 @@ from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.report import Report
 
 if TYPE_CHECKING:
-    from snapshot_assets.index.wanted import Identifiers
+    from snapshot_assets.query.resolve_identifiers import Identifiers
 
 
 def export(
@@ -35,7 +35,7 @@ def extract(
         from snapshot_assets.opencitations.export import extract_meta
 
         return extract_meta(root_dir, ids, output, **options)
-    from snapshot_assets.index.extract import extract
+    from snapshot_assets.query.extract import extract
 
     return extract(root_dir, ids, output, format=format, **options)
 

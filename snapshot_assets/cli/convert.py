@@ -36,7 +36,7 @@ def convert(**arguments: Any) -> "Report":
 
     Example: snapshot-assets convert --root-dir /data --dataset works
     """
-    from snapshot_assets.convert import run
+    from snapshot_assets.mirror import convert as run
 
     return run.convert(**arguments)
 
@@ -52,7 +52,7 @@ def verify_convert(**arguments: Any) -> "Report":
 
     Example: snapshot-assets verify_convert --root-dir /data --deep
     """
-    from snapshot_assets.convert import run
+    from snapshot_assets.mirror import convert as run
 
     return run.verify_convert(**arguments)
 
@@ -68,7 +68,7 @@ def schema(**arguments: Any) -> "Report":
 
     Example: snapshot-assets schema --root-dir /data --dataset works --adopt
     """
-    from snapshot_assets.convert import drift
+    from snapshot_assets.mirror import schema as drift
 
     return drift.schema(**arguments)
 
@@ -89,7 +89,7 @@ def config(
 
     Example: snapshot-assets config --create-profiles --stdout
     """
-    from snapshot_assets.convert import profile_file
+    from snapshot_assets.mirror import profile_file
 
     if create_profiles and list_profiles:
         raise click.UsageError("Give --create-profiles or --list-profiles, not both.")

@@ -12,6 +12,7 @@ import click
 
 from snapshot_assets.cli.options import SETTINGS_FILE
 from snapshot_assets.core.errors import SnapshotError, explain
+from snapshot_assets.core.remedies import SHELL, worded_by
 
 # Each module here imports the library inside its commands, so that `--help` is instant.
 COMMANDS = {
@@ -49,7 +50,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with worded_by(SHELL):
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (SnapshotError, OSError) as error:

@@ -165,6 +165,6 @@ def sql(query: str, root_dir: Path, **arguments: Any) -> "Report":
       snapshot-assets sql "SELECT type, count(*) FROM works GROUP BY ALL" --root-dir /data
       snapshot-assets sql "SELECT id, doi FROM works" --root-dir /data --output dois.parquet
     """
-    from snapshot_assets.mirror.sql import sql
+    from snapshot_assets.query.sql import sql
 
     return sql(root_dir, query, **arguments)

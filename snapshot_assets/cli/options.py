@@ -37,7 +37,7 @@ class _Size(click.ParamType[int]):
 def _known_profile(ctx: click.Context, _: click.Parameter, name: str) -> str:
     """Only here is it known that a name came from the settings file."""
     if ctx.get_parameter_source("profile") is click.ParameterSource.DEFAULT_MAP:
-        from snapshot_assets.convert.profiles import known_profiles
+        from snapshot_assets.mirror.profiles import known_profiles
 
         if name not in (known := known_profiles(ctx.params.get("performance_config"))):
             file = ctx.find_root().params.get("config") or SETTINGS_FILE

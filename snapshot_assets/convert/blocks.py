@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from snapshot_assets.convert.abstracts import Abstracts, read_column, read_spans
 from snapshot_assets.convert.citations import citations
+from snapshot_assets.convert.coerce_json import EXACT_FLOATS, BadLineError, Mender, Oddities
 from snapshot_assets.convert.dates import typed_dates
-from snapshot_assets.convert.mend import EXACT_FLOATS, BadLineError, Mender, Oddities
 from snapshot_assets.convert.recast import as_records, recast
 from snapshot_assets.convert.schema import EXTRA, INDEX, Columns, Shape, arrow_schema, arrow_type
 from snapshot_assets.convert.strict_json import RefusedLinesError, parse_fitting, strict_reader

@@ -8,14 +8,15 @@ from typing import Any
 
 import msgspec
 
-from snapshot_assets.convert.mend import decode_record
+from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.schema import INDEX, Columns, declared_columns, schema_version, widen
 from snapshot_assets.convert.sources import read_blocks
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.layout import DatasetRecord, Layout, read_record, write_record
-from snapshot_assets.release.survey import survey
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.state.datasets import DatasetRecord, read_record, write_record
+from snapshot_assets.state.survey import survey
 
 SAMPLED_FILES = 16
 RECORDS_A_FILE = 250

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from snapshot_assets.convert.abstracts import read_abstract
-from snapshot_assets.convert.mend import decode_record, replace_surrogates
+from snapshot_assets.convert.coerce_json import decode_record, replace_surrogates
 from snapshot_assets.convert.schema import EXTRA, INDEX, added_columns, pointer_step
 
 

@@ -16,10 +16,11 @@ from snapshot_assets.core.errors import InputError, explain
 from snapshot_assets.core.machine import peak_memory_mb, usable_cores
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.threads import in_order, read_ahead
-from snapshot_assets.release.layout import DatasetRecord, Layout
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Fingerprint, Receipt, file_lock, write_receipt
-from snapshot_assets.release.survey import FileState, State, inspect
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.datasets import DatasetRecord
+from snapshot_assets.state.receipts import Fingerprint, Receipt, file_lock, write_receipt
+from snapshot_assets.state.survey import FileState, State, inspect
 
 MOST_PARTS = 200
 """So that `--split-size 256`, meant as megabytes, does not write a file for each record."""

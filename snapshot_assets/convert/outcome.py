@@ -2,8 +2,8 @@
 
 import msgspec
 
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Receipt
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.receipts import Receipt
 
 
 class FileOutcome(msgspec.Struct, frozen=True):

@@ -7,12 +7,12 @@ from types import TracebackType
 import pyarrow as pa
 from msgspec.structs import replace
 
-from snapshot_assets.convert.layout import ParquetSink
 from snapshot_assets.convert.sources import write_sample
 from snapshot_assets.core.files import atomic_file, hash_file, partial_path, publish, remove_partials
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Output, Receipt, sample_path, write_receipt
+from snapshot_assets.parquet.writer import ParquetSink
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.receipts import Output, Receipt, sample_path, write_receipt
 
 LIBRARIES_MB = 250
 """The part of a worker's memory that the interpreter, Arrow and Numba take."""

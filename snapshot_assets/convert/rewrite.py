@@ -9,8 +9,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from snapshot_assets.convert.blocks import Converter
+from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.file import converter_for, summarise_drift
-from snapshot_assets.convert.mend import decode_record
 from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.convert.outputs import Outputs
 from snapshot_assets.convert.recast import as_records
@@ -19,9 +19,9 @@ from snapshot_assets.convert.verify import stored_batches, verify_file
 from snapshot_assets.core.errors import InputError, explain
 from snapshot_assets.core.files import hash_file, read_json, write_json
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.layout import DatasetRecord
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Receipt, file_lock, read_receipt, receipt_path, write_receipt
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.datasets import DatasetRecord
+from snapshot_assets.state.receipts import Receipt, file_lock, read_receipt, receipt_path, write_receipt
 
 
 def rewrite_file(

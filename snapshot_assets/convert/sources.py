@@ -15,7 +15,7 @@ import xxhash
 from isal import igzip, isal_zlib
 
 from snapshot_assets.convert.blocks import Converter, Span, line_spans
-from snapshot_assets.convert.mend import BadLineError, decode_record
+from snapshot_assets.convert.coerce_json import BadLineError, decode_record
 from snapshot_assets.convert.recast import as_records
 from snapshot_assets.core.errors import InputError
 

@@ -10,17 +10,18 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from snapshot_assets.convert.compare import differences
-from snapshot_assets.convert.fetch import read_rows
 from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.convert.schema import arrow_schema
 from snapshot_assets.convert.sources import IdDigest, open_streaming, read_blocks, read_sample
 from snapshot_assets.core.errors import InputError, explain
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.layout import DatasetRecord, Layout, read_record
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Receipt, file_lock, sample_path, write_receipt
-from snapshot_assets.release.survey import FileState, State, inspect
+from snapshot_assets.parquet.rows import read_rows
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.datasets import DatasetRecord, read_record
+from snapshot_assets.state.receipts import Receipt, file_lock, sample_path, write_receipt
+from snapshot_assets.state.survey import FileState, State, inspect
 
 
 def verify_file(root: Root, source: SourceFile, layout: Layout, *, deep: bool = False) -> FileOutcome:

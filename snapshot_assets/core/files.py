@@ -131,3 +131,22 @@ def require_space(folder: Path, needed: int, job: str) -> None:
             f"{job} needs about {human_bytes(needed)} in {folder}, and {human_bytes(free)} is free. "
             "Free some space, use a larger disk, or take fewer datasets with --dataset."
         )
+
+
+def files_below(folder: Path, suffix: str) -> list[str]:
+    """Sorted relative paths, with forward slashes, of the visible files that end in `suffix`."""
+    found, prefixes = [], [""]
+    while prefixes:
+        prefix = prefixes.pop()
+        try:
+            with os.scandir(f"{folder}/{prefix}") as entries:
+                for entry in entries:
+                    if entry.name[0] == ".":
+                        continue
+                    if entry.is_dir():
+                        prefixes.append(f"{prefix}{entry.name}/")
+                    elif entry.name.endswith(suffix):
+                        found.append(prefix + entry.name)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+    return sorted(found)

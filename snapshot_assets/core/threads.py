@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
 from itertools import count
 from typing import TypeVar
 
@@ -19,14 +20,14 @@ def in_threads(task: Callable[[T], R], items: Collection[T], workers: int) -> It
     from multiprocessing.pool import ThreadPool
 
     with ThreadPool(min(workers, len(items))) as pool:
-        yield from pool.imap_unordered(task, items)
+        yield from pool.imap_unordered(_in_this_context(task), items)
 
 
 def in_order(
     work: Callable[[T], R], tasks: Iterable[T], workers: int, ahead: int = 2
 ) -> Generator[R, None, None]:
     """Like `map`, with at most `ahead` results a worker waiting. Closing it waits for the running tasks."""
-    pool = ThreadPoolExecutor(workers)
+    pool, work = ThreadPoolExecutor(workers), _in_this_context(work)
     waiting: deque[Future[R]] = deque()
     try:
         for task in tasks:
@@ -45,3 +46,9 @@ def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:
     with closing(in_order(lambda _: next(source, None), count(), workers=1)) as made:
         while (item := next(made)) is not None:
             yield item
+
+
+def _in_this_context(task: Callable[[T], R]) -> Callable[[T], R]:
+    """The same task, with the caller's wording of remedies in whichever thread it runs."""
+    context = copy_context()
+    return lambda item: context.copy().run(task, item)

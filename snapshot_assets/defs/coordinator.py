@@ -10,11 +10,11 @@ from typing import NamedTuple
 import dagster as dg
 from dagster._core.run_coordinator.queued_run_coordinator import QueuedRunCoordinator, RunQueueConfig
 
-from snapshot_assets.convert.profiles import Claim, Profile
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.partitions import FILES, keys_of, size_of
 from snapshot_assets.defs.resources import Performance
+from snapshot_assets.mirror.profiles import Claim, Profile
 
 AHEAD_OF_FILES = 10**15
 PATIENCE_SECONDS = 600

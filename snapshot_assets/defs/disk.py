@@ -28,7 +28,7 @@ from snapshot_assets.defs.partitions import (
     register,
 )
 from snapshot_assets.defs.resources import Mirror
-from snapshot_assets.release.survey import DatasetState, FileState, State
+from snapshot_assets.state.survey import DatasetState, FileState, State
 
 SECONDS_IN_A_TICK = 2.5
 FINDINGS_JOB = "found_on_disk"

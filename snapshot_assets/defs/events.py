@@ -12,9 +12,9 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 from snapshot_assets.core.paths import Root
 from snapshot_assets.defs.metadata import Metadata, plain, table
 from snapshot_assets.defs.partitions import FILE_CHECK, PARQUET, RAW, VERIFIED
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Receipt
-from snapshot_assets.release.survey import DatasetState, FileState
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.receipts import Receipt
+from snapshot_assets.state.survey import DatasetState, FileState
 
 FINGERPRINT = "Fingerprint"
 

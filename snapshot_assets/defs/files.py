@@ -24,8 +24,8 @@ from snapshot_assets.defs.partitions import (
 from snapshot_assets.defs.resources import Mirror, Performance, Source
 from snapshot_assets.mirror.file import Step, process_file
 from snapshot_assets.mirror.update import Update, begin_update
-from snapshot_assets.release.shrink import guard_shrink
-from snapshot_assets.release.survey import DatasetState, FileState, State, inspect
+from snapshot_assets.state.shrink import guard_shrink
+from snapshot_assets.state.survey import DatasetState, FileState, State, inspect
 
 FILES_IN_A_BACKFILL_RUN = 20
 PREVIEW_COLUMNS = ("id", "display_name", "publication_year", "updated_date")

@@ -10,7 +10,7 @@ from snapshot_assets.defs.metadata import library_call, lines, plain, report_met
 from snapshot_assets.defs.partitions import GROUP, INDEXES, VERIFIED
 from snapshot_assets.defs.resources import Mirror, Source
 from snapshot_assets.mirror.update import finish_update
-from snapshot_assets.release.shrink import guard_shrink
+from snapshot_assets.state.shrink import guard_shrink
 
 
 class IndexConfig(dg.Config):

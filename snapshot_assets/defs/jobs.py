@@ -26,7 +26,7 @@ from snapshot_assets.defs.partitions import (
     register,
 )
 from snapshot_assets.defs.resources import Mirror
-from snapshot_assets.release.survey import State
+from snapshot_assets.state.survey import State
 
 MOST_BYTES_TO_VERIFY_IN_A_RUN = 20e9
 

@@ -14,7 +14,7 @@ from dagster._core.storage.tags import GRPC_INFO_TAG
 from dagster._serdes import deserialize_value, serialize_value
 from dagster._utils.interrupts import capture_interrupts
 
-from snapshot_assets.convert.worker import TUNING
+from snapshot_assets.mirror.worker import TUNING
 
 CLOCK_SLACK_SECONDS = 5
 PRELOAD = "snapshot_assets.defs.preload"

@@ -12,7 +12,7 @@ import dagster as dg
 from snapshot_assets.core import progress
 from snapshot_assets.core.errors import SnapshotError, explain
 from snapshot_assets.core.report import Report
-from snapshot_assets.release.shrink import ShrinkError
+from snapshot_assets.state.shrink import ShrinkError
 
 MOST_LINES = 30
 PREVIEW_ROWS = 5

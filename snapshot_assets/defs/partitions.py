@@ -7,7 +7,7 @@ from dagster._core.storage import tags as dagster_tags
 
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.survey import DatasetState
+from snapshot_assets.state.survey import DatasetState
 
 GROUP = "openalex"
 RELEASE = dg.AssetKey("release")

@@ -8,7 +8,7 @@ import snapshot_assets.convert.verify
 import snapshot_assets.defs.graph
 import snapshot_assets.defs.storage  # noqa: F401
 from snapshot_assets.convert.file import load_kernels
-from snapshot_assets.convert.worker import collect_less
+from snapshot_assets.mirror.worker import collect_less
 
 load_kernels()
 collect_less()

@@ -14,13 +14,13 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 from pydantic import Field
 
-from snapshot_assets.convert.profiles import Profile, load_profile
 from snapshot_assets.core import duck
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root
 from snapshot_assets.mirror.file import Step, steps_for
-from snapshot_assets.release.origin import Origin
-from snapshot_assets.release.survey import DatasetState, survey
+from snapshot_assets.mirror.profiles import Profile, load_profile
+from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.survey import DatasetState, survey
 
 PREFIX = "SNAPSHOT_ASSETS_"
 
@@ -117,7 +117,7 @@ class CorpusDuckDB(DuckDBResource):
 
     @contextmanager
     def get_connection(self) -> Iterator[DuckDBPyConnection]:
-        from snapshot_assets.index.views import attach_views
+        from snapshot_assets.query.views import attach_views
 
         root = self.mirror.paths()
         limits = duck.DuckDBConfig(memory_limit=f"{self.memory_mb}MB", temp_directory=str(root.spill))

@@ -3,9 +3,9 @@
 import dagster as dg
 from dagster._core.storage.dagster_run import ACTIVE_RUN_STATUSES
 
-from snapshot_assets.convert.profiles import Profile
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.defs.partitions import INDEXES
+from snapshot_assets.mirror.profiles import Profile
 
 RELEASE_JOB = "begin_release"
 FILES_JOB = "process_files"

@@ -17,7 +17,6 @@ from typing import Any
 import dagster as dg
 import psutil
 
-from snapshot_assets.convert.profiles import PERFORMANCE_FILE
 from snapshot_assets.core.errors import InputError, ServiceError, SnapshotError
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
@@ -37,6 +36,7 @@ from snapshot_assets.defs.home import (
 from snapshot_assets.defs.recovery import clear_dead_runs
 from snapshot_assets.defs.resources import Mirror, Performance, Settings, Source
 from snapshot_assets.defs.watch import SENSOR, wake
+from snapshot_assets.mirror.profiles import PERFORMANCE_FILE
 
 HOST = "127.0.0.1"
 OWNER_VARIABLE = "SNAPSHOT_ASSETS_UI_HOME"

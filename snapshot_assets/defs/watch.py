@@ -13,7 +13,6 @@ from typing import Literal
 import dagster as dg
 import msgspec
 
-from snapshot_assets.convert.profiles import MB, Profile, Stratum
 from snapshot_assets.core.errors import SnapshotError, explain
 from snapshot_assets.defs import events, runs
 from snapshot_assets.defs.files import begin
@@ -22,8 +21,9 @@ from snapshot_assets.defs.partitions import batches, keys_of, range_tags, regist
 from snapshot_assets.defs.resources import Mirror, Performance, Source
 from snapshot_assets.index import freshness
 from snapshot_assets.mirror.file import Step, needs_work
+from snapshot_assets.mirror.profiles import MB, Profile, Stratum
 from snapshot_assets.mirror.update import Update
-from snapshot_assets.release.survey import FileState, State
+from snapshot_assets.state.survey import FileState, State
 
 SENSOR = "release_sensor"
 MOST_BYTES_IN_A_BATCH = 256 * MB

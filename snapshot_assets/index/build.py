@@ -25,7 +25,7 @@ from snapshot_assets.index.freshness import (
     partial_notice,
     repair_advice,
 )
-from snapshot_assets.release.survey import DatasetState, State, dataset_names, survey
+from snapshot_assets.state.survey import DatasetState, State, dataset_names, survey
 
 
 class DatasetIndexed(msgspec.Struct, frozen=True, kw_only=True):

@@ -22,8 +22,8 @@ from snapshot_assets.index.freshness import Assessment
 from snapshot_assets.index.merge import Merged, Merger, Task, summarise_notes
 from snapshot_assets.index.removals import Removals, read_removals
 from snapshot_assets.index.shards import Span, UnreadableError, runs_of, spans_of, stored_shards, write_shards
-from snapshot_assets.release.receipts import read_receipt, receipt_path
-from snapshot_assets.release.survey import DatasetState, State
+from snapshot_assets.state.receipts import read_receipt, receipt_path
+from snapshot_assets.state.survey import DatasetState, State
 
 
 class DamagedSourcesError(Exception):

@@ -17,8 +17,8 @@ import numpy as np
 import numpy.typing as npt
 import xxhash
 
+from snapshot_assets.core.arrays import Ints, ints
 from snapshot_assets.core.files import partial_path
-from snapshot_assets.index.arrays import Ints, ints
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ import xxhash
 from snapshot_assets.core import files
 from snapshot_assets.core.text import command_line
 from snapshot_assets.index.catalog import FORMAT, Catalog, Log, Places, read_catalog
-from snapshot_assets.release.layout import record_path
-from snapshot_assets.release.ledger import stamp_folder
-from snapshot_assets.release.manifest import MANIFEST_NAMES
-from snapshot_assets.release.survey import DatasetState, State, finish_command, refetch_command
+from snapshot_assets.source.manifest import MANIFEST_NAMES
+from snapshot_assets.state.datasets import record_path
+from snapshot_assets.state.downloads import stamp_folder
+from snapshot_assets.state.survey import DatasetState, State, finish_command, refetch_command
 
 QUIET_SECONDS = 2.0
 """File times can be this coarse, so a change within this long of the one before may leave no trace."""

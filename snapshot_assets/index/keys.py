@@ -11,6 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot_assets.core.arrays import Ints, Mask, ints
 from snapshot_assets.core.identifiers import (
     DOI_PREFIX,
     LETTERS,
@@ -22,7 +23,6 @@ from snapshot_assets.core.identifiers import (
     parse_pmid,
     short_id,
 )
-from snapshot_assets.index.arrays import Ints, Mask, ints
 
 FIRST_TEXT_KEY = 1 << 61
 NO_KEY = 1 << 62

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from snapshot_assets.index.arrays import Ints, Mask, distinct, firsts, ints, joined, ranges, sort_pairs
+from snapshot_assets.core.arrays import Ints, Mask, distinct, firsts, ints, joined, ranges, sort_pairs
 from snapshot_assets.index.catalog import ROW_COLUMNS, TRAITS, IndexedFile, Part, Table, Vocabulary
 from snapshot_assets.index.columns import ColumnFile, write_columns
 from snapshot_assets.index.keys import NO_KEY

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot_assets.core.arrays import Ints, Mask, among, distinct, firsts, joined, sort_pairs
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import LETTERS, OPENALEX
-from snapshot_assets.index.arrays import Ints, Mask, among, distinct, firsts, joined, sort_pairs
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, flags, id_keys
 
 _AT_ONCE = 1 << 18

@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
+from snapshot_assets.core.arrays import Ints, distinct_pairs, ints, joined, sort_pairs, spread
 from snapshot_assets.core.identifiers import PLACEHOLDER
-from snapshot_assets.index.arrays import Ints, distinct_pairs, ints, joined, sort_pairs, spread
 from snapshot_assets.index.catalog import FORMAT, TRAITS, Table, Vocabulary
 from snapshot_assets.index.columns import ColumnFile, DamagedFileError, MappedFile, write_columns
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, doi_keys, flags, id_keys, pmid_keys
-from snapshot_assets.release.receipts import Output, Receipt
+from snapshot_assets.state.receipts import Output, Receipt
 
 SPAN_ROWS = 1 << 19
 """A longer file is read by several workers."""

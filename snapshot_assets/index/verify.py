@@ -11,20 +11,19 @@ import msgspec
 import numpy as np
 import pyarrow.parquet as pq
 
+from snapshot_assets.core.arrays import Ints, among, distinct_pairs, ints
 from snapshot_assets.core.errors import InputError, SnapshotError, StaleIndexError, explain
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.threads import in_order
-from snapshot_assets.index.arrays import Ints, among, distinct_pairs, ints
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.build import converted_datasets
 from snapshot_assets.index.catalog import ROW_COLUMNS, TRAITS, Part, Table
 from snapshot_assets.index.columns import ColumnFile, DamagedFileError
 from snapshot_assets.index.freshness import index_command, repair_advice
 from snapshot_assets.index.keys import NO_KEY, scramble
-from snapshot_assets.index.reader import IndexReader
 from snapshot_assets.index.removals import read_removals
 from snapshot_assets.index.shards import (
     Note,
@@ -35,7 +34,8 @@ from snapshot_assets.index.shards import (
     spans_of,
     take_updated,
 )
-from snapshot_assets.release.survey import State, dataset_names, survey
+from snapshot_assets.query.reader import IndexReader
+from snapshot_assets.state.survey import State, dataset_names, survey
 
 
 class DatasetChecked(msgspec.Struct, frozen=True, kw_only=True):

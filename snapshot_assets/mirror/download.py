@@ -15,17 +15,17 @@ from snapshot_assets.core.settings import require_workers
 from snapshot_assets.core.text import human_bytes
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.file import Step, process_file
+from snapshot_assets.mirror.logs import damaged_logs
+from snapshot_assets.mirror.plan import plan_dataset
+from snapshot_assets.mirror.raw_check import check_raw
 from snapshot_assets.mirror.report import MirrorReport, PlanReport
 from snapshot_assets.mirror.tally import Tally
 from snapshot_assets.mirror.update import Update, begin_update
-from snapshot_assets.release.catalogue import read_catalogue
-from snapshot_assets.release.integrity import check_raw
-from snapshot_assets.release.logs import damaged_logs
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.origin import OPENALEX_BUCKET, Origin
-from snapshot_assets.release.plan import plan_dataset
-from snapshot_assets.release.survey import DatasetState, FileState, finish_command, refetch_command, survey
-from snapshot_assets.release.transfer import CONNECTIONS
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.source.offers import read_catalogue
+from snapshot_assets.source.origin import OPENALEX_BUCKET, Origin
+from snapshot_assets.source.transfer import CONNECTIONS
+from snapshot_assets.state.survey import DatasetState, FileState, finish_command, refetch_command, survey
 
 _STEPS = frozenset({Step.DOWNLOAD})
 

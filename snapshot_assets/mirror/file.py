@@ -9,21 +9,16 @@ from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.core.errors import ServiceError, SnapshotError, explain
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.progress import Advance
-from snapshot_assets.release.integrity import check_raw
-from snapshot_assets.release.layout import Layout, read_record
-from snapshot_assets.release.ledger import read_stamp
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.origin import Origin
-from snapshot_assets.release.store import UNREACHABLE, Store, is_etag
-from snapshot_assets.release.survey import FileState, State, inspect, survey_dataset
-from snapshot_assets.release.transfer import (
-    can_discard,
-    discard_raw,
-    download_file,
-    fetch,
-    lacks_raw,
-    unfinished_path,
-)
+from snapshot_assets.mirror.raw_check import check_raw
+from snapshot_assets.mirror.raw_files import can_discard, discard_raw, download_file, lacks_raw
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.source.origin import Origin
+from snapshot_assets.source.store import UNREACHABLE, Store, is_etag
+from snapshot_assets.source.transfer import fetch, unfinished_path
+from snapshot_assets.state.datasets import read_record
+from snapshot_assets.state.downloads import read_stamp
+from snapshot_assets.state.survey import FileState, State, inspect, survey_dataset
 
 
 class Step(StrEnum):

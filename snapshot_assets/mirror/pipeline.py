@@ -6,22 +6,22 @@ from functools import partial
 
 from snapshot_assets.convert.file import needs_converting
 from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.convert.pool import run_files
-from snapshot_assets.convert.profiles import Profile, load_profile
-from snapshot_assets.convert.run import conversion_warnings, log_plan, refuse_split_clashes
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import log
 from snapshot_assets.core.settings import parse_size
 from snapshot_assets.index.build import build_indexes
+from snapshot_assets.mirror.convert import conversion_warnings, log_plan, refuse_split_clashes
 from snapshot_assets.mirror.file import Step, process_file, steps_for
+from snapshot_assets.mirror.pool import run_files
+from snapshot_assets.mirror.profiles import Profile, load_profile
 from snapshot_assets.mirror.report import MirrorReport, PlanReport, UpdateReport
 from snapshot_assets.mirror.tally import Tally
 from snapshot_assets.mirror.update import Update, begin_update
-from snapshot_assets.release.layout import Layout
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.origin import Origin
-from snapshot_assets.release.survey import FileState, State, dataset_names
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.survey import FileState, State, dataset_names
 
 
 def run_all(

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.release.ledger import Change
+from snapshot_assets.state.downloads import Change
 
 MOST_PATHS = 20
 

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import msgspec
 
-from snapshot_assets.convert.reports import ignored_files, other_sizes
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import command_line, human_bytes
 from snapshot_assets.index.freshness import IndexStatus, index_status
-from snapshot_assets.release.survey import (
+from snapshot_assets.mirror.convert_reports import ignored_files, other_sizes
+from snapshot_assets.state.survey import (
     DatasetState,
     FileState,
     State,

@@ -11,9 +11,9 @@ from snapshot_assets.core.text import human_bytes
 from snapshot_assets.mirror.file import Step, needs_download
 from snapshot_assets.mirror.report import MirrorReport, UpdateReport
 from snapshot_assets.mirror.update import Update, finish_datasets
-from snapshot_assets.release.ledger import Change
-from snapshot_assets.release.store import UNREACHABLE
-from snapshot_assets.release.survey import FileState, State
+from snapshot_assets.source.store import UNREACHABLE
+from snapshot_assets.state.downloads import Change
+from snapshot_assets.state.survey import FileState, State
 
 MOST_UNANSWERED = 10
 """After this many files in a row, the source is taken to be down, and the others are not tried."""

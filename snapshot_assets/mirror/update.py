@@ -12,17 +12,19 @@ from snapshot_assets.core.files import changed_ns, locked, require_space
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.file import Step, needs_work
+from snapshot_assets.mirror.plan import Plan, has_moved, plan_dataset, switch
 from snapshot_assets.mirror.report import PlanReport, UpdateReport
 from snapshot_assets.mirror.workload import Workload
-from snapshot_assets.release.catalogue import Catalogue, has_moved, read_catalogue
-from snapshot_assets.release.layout import Layout, chosen_layouts, layouts_on_disk
-from snapshot_assets.release.ledger import Change, read_ledger, write_ledger
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.origin import Origin
-from snapshot_assets.release.plan import Plan, plan_dataset, switch
-from snapshot_assets.release.receipts import retire
-from snapshot_assets.release.shrink import Extent, ShrinkError, guard_shrink, refuse_shrunk
-from snapshot_assets.release.survey import (
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.source.offers import Catalogue, read_catalogue
+from snapshot_assets.source.origin import Origin
+from snapshot_assets.source.transfer import CONNECTIONS
+from snapshot_assets.state.datasets import chosen_layouts, layouts_on_disk
+from snapshot_assets.state.downloads import Change, read_ledger, write_ledger
+from snapshot_assets.state.receipts import retire
+from snapshot_assets.state.shrink import Extent, ShrinkError, guard_shrink, refuse_shrunk
+from snapshot_assets.state.survey import (
     DatasetState,
     FileState,
     State,
@@ -30,7 +32,6 @@ from snapshot_assets.release.survey import (
     survey,
     survey_dataset,
 )
-from snapshot_assets.release.transfer import CONNECTIONS
 
 _ONLY_COPY = (
     "--discard-raw needs a --source outside the root, from which a raw file can be fetched again. "

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from snapshot_assets.mirror.file import Step, needs_download
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.plan import Plan
-from snapshot_assets.release.survey import DatasetState, FileState, State
-from snapshot_assets.release.transfer import unfinished_path
+from snapshot_assets.mirror.plan import Plan
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.source.transfer import unfinished_path
+from snapshot_assets.state.survey import DatasetState, FileState, State
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Workload:
             self._largest_passing = max(self._largest_passing, rest)
 
     def _convert(self, source: SourceFile, old: FileState | None) -> None:
-        from snapshot_assets.convert.run import PARQUET_PER_RAW_BYTE  # it loads Arrow
+        from snapshot_assets.mirror.convert import PARQUET_PER_RAW_BYTE  # it loads Arrow
 
         self.conversions += 1
         self._growth += int(source.size * PARQUET_PER_RAW_BYTE) - (

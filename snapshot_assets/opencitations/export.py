@@ -11,11 +11,11 @@ import pyarrow as pa
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.index.extract import ExtractReport, extract
-from snapshot_assets.index.wanted import Identifiers
 from snapshot_assets.opencitations import meta_csv
 from snapshot_assets.opencitations.output import Output
 from snapshot_assets.opencitations.works import FIELDS, metadata_rows, write_rows
+from snapshot_assets.query.extract import ExtractReport, extract
+from snapshot_assets.query.resolve_identifiers import Identifiers
 from snapshot_assets.review.bibliography import bibliography, source_paths
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.review.works import RankedWorks, ranked_works

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from snapshot_assets.core import files, progress
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.owned import OwnedFolder
+from snapshot_assets.core.publish import OwnedFolder
 
 STATE = ".snapshot-assets"
 

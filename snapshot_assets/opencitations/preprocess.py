@@ -10,11 +10,11 @@ from snapshot_assets.core import progress
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.opencitations.backend import Backend
+from snapshot_assets.opencitations.classify_rows import Sieve
 from snapshot_assets.opencitations.meta_csv import COLUMNS
 from snapshot_assets.opencitations.output import Output
 from snapshot_assets.opencitations.reader import Reader, input_files
 from snapshot_assets.opencitations.report import PreprocessReport
-from snapshot_assets.opencitations.sieve import Sieve
 from snapshot_assets.opencitations.writers import DroppedRows, KeptRows, Layout
 
 ROWS_PER_FILE = 3000

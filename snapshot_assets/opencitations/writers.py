@@ -12,8 +12,8 @@ import polars as pl
 
 from snapshot_assets.core import files
 from snapshot_assets.opencitations import meta_csv
+from snapshot_assets.opencitations.classify_rows import Verdicts
 from snapshot_assets.opencitations.reader import Reader
-from snapshot_assets.opencitations.sieve import Verdicts
 
 DROPPED_COLUMNS = ("file", "row", "reason", "repeats_file", "repeats_row", "existing_ids")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from snapshot_assets.core.identifiers import doi_candidates, parse_pmid, work_number
-from snapshot_assets.index.inputs import lost_digits, plain_number
+from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number
 
 
 class Entry(NamedTuple):

@@ -10,8 +10,8 @@ from itertools import islice
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.index.inputs import SEPARATORS, lost_digits, plain_number
 from snapshot_assets.references.entry import Entry, entry_from_fields, entry_from_text
+from snapshot_assets.references.spreadsheet_numbers import SEPARATORS, lost_digits, plain_number
 
 HEADER_WITHIN_ROWS = 50
 LARGEST_UNPACKED_WORKBOOK = 500_000_000

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.index.arrays import distinct, ranges
+from snapshot_assets.core.arrays import distinct, ranges
 from snapshot_assets.snowball.provenance import Provenance
 
 MOST_NAMED_LATER = 20

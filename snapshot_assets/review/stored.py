@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from snapshot_assets.core.arrays import Ints, among, distinct, joined
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.index.arrays import Ints, among, distinct, joined
 from snapshot_assets.index.keys import work_numbers
 from snapshot_assets.review.bibliography import bibliography, source_paths
 from snapshot_assets.snowball.layout import edge_files, node_files

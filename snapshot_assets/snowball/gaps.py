@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from snapshot_assets.core.identifiers import work_url
-from snapshot_assets.index.inputs import some
+from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.snowball.keypapers import Identity, write_csv
 from snapshot_assets.snowball.layout import GAPS
 from snapshot_assets.snowball.options import Options

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from snapshot_assets.core.arrays import distinct
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import bare_doi, doi_candidates, work_number, work_url
 from snapshot_assets.core.text import spreadsheet_text
-from snapshot_assets.index.arrays import distinct
-from snapshot_assets.index.inputs import lost_digits_advice, some
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
+from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 from snapshot_assets.snowball.layout import KEYPAPERS
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Entries

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from snapshot_assets.core.arrays import Ints, among, distinct, distinct_pairs, ints, joined
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import WORK_PREFIX
-from snapshot_assets.index.arrays import Ints, among, distinct, distinct_pairs, ints, joined
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, work_numbers, work_urls
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.gaps import Keypaper

@@ -13,8 +13,8 @@ from msgspec.structs import astuple
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import require_format
 from snapshot_assets.core.identifiers import OPENALEX
-from snapshot_assets.core.owned import OwnedFolder
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.publish import OwnedFolder
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.options import listed
 from snapshot_assets.snowball.provenance import FORMAT, Provenance

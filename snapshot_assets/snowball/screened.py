@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.index.inputs import lost_digits_advice, some
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.read import read_references
+from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.read import reading
 

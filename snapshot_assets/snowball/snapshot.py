@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from snapshot_assets.index.arrays import Ints, among, distinct, ints
-from snapshot_assets.index.corpus import Corpus
+from snapshot_assets.core.arrays import Ints, among, distinct, ints
+from snapshot_assets.query.corpus import Corpus
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Origin
 from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union, without

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from snapshot_assets.core.arrays import Ints, among, distinct, ints, joined
 from snapshot_assets.core.errors import LimitError
-from snapshot_assets.index.arrays import Ints, among, distinct, ints, joined
 
 Ids = Ints
 """Work numbers, distinct and ascending."""

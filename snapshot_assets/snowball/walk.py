@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from snapshot_assets.core.arrays import among, distinct
 from snapshot_assets.core.identifiers import work_url
-from snapshot_assets.index.arrays import among, distinct
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.keypapers import resolve, works_of
 from snapshot_assets.snowball.options import Options

@@ -12,7 +12,7 @@ import msgspec
 
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.owned import OwnedFolder
+from snapshot_assets.core.publish import OwnedFolder
 from snapshot_assets.snowball import layout
 
 FORMAT = 1

@@ -8,8 +8,8 @@ import numpy as np
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import write_json
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.layout import Layout
-from snapshot_assets.release.manifest import SourceFile
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
 
 RELEASE_DATE = date(2026, 6, 26)
 PARTS_PER_DAY = 3

@@ -11,14 +11,15 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.convert.layout import ParquetSink
 from snapshot_assets.convert.schema import arrow_schema, declared_columns, schema_version
 from snapshot_assets.core.files import atomic_file, hash_file
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.paths import Root, StrPath
-from snapshot_assets.release.layout import DatasetRecord, Layout, write_record
-from snapshot_assets.release.manifest import SourceFile
-from snapshot_assets.release.receipts import Fingerprint, Output, Receipt, read_receipts, write_receipt
+from snapshot_assets.parquet.writer import ParquetSink
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.datasets import DatasetRecord, write_record
+from snapshot_assets.state.receipts import Fingerprint, Output, Receipt, read_receipts, write_receipt
 from snapshot_assets.synthetic.files import (
     RELEASE_DATE,
     day_of,

@@ -15,8 +15,8 @@ from snapshot_assets.core.files import atomic_file
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import phase
-from snapshot_assets.release.layout import Layout
-from snapshot_assets.release.manifest import SourceFile
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.synthetic import entities
 from snapshot_assets.synthetic.files import (
     RELEASE_DATE,

@@ -11,10 +11,10 @@ import snapshot_assets as sa
 from snapshot_assets.convert import file as converting
 from snapshot_assets.convert import sources
 from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.convert.pool import run_files
-from snapshot_assets.convert.profiles import load_profile
 from snapshot_assets.core import files
-from snapshot_assets.release.manifest import SourceFile
+from snapshot_assets.mirror.pool import run_files
+from snapshot_assets.mirror.profiles import load_profile
+from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets_tests.convert.helpers import stamps, table
 from snapshot_assets_tests.support import cli, part, work, write_dataset
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.convert import run
+from snapshot_assets.mirror import convert as run
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.convert.helpers import table
 from snapshot_assets_tests.support import (

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from snapshot_assets.convert import strict_json
 from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.mend import BadLineError, Mender
+from snapshot_assets.convert.coerce_json import BadLineError, Mender
 from snapshot_assets.convert.schema import arrow_type, declared_columns
 from snapshot_assets.convert.sources import read_blocks
 from snapshot_assets.convert.strict_json import ArrowReader

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import snapshot_assets as sa
 from snapshot_assets.core.paths import Root
 from snapshot_assets.index.freshness import index_status
-from snapshot_assets.release.survey import survey
+from snapshot_assets.state.survey import survey
 from snapshot_assets_tests.support import CHECKOUT, copy_writable
 
 FOUR_STRATA = """

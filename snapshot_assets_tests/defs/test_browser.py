@@ -12,7 +12,7 @@ import snapshot_assets as sa
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.partitions import EDGES, INDEXES
 from snapshot_assets.index.freshness import index_status
-from snapshot_assets.release.survey import survey
+from snapshot_assets.state.survey import survey
 from snapshot_assets_tests.defs.deployment import Ui
 from snapshot_assets_tests.defs.support import doc_blocks, parquet_of, written_at
 

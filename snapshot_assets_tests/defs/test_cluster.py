@@ -15,7 +15,7 @@ import yaml
 
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.recovery import RETRY_OF_TAG
-from snapshot_assets.release.receipts import file_lock
+from snapshot_assets.state.receipts import file_lock
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
 from snapshot_assets_tests.defs.support import doc_blocks, fresh_values, values_of

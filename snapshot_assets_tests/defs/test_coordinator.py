@@ -4,10 +4,10 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobO
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapshot_assets.convert.profiles import MB, Claim, resolve, stratified_for
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.coordinator import PATIENCE_SECONDS, Waiting, admit
 from snapshot_assets.defs.partitions import FILES, MOST_FILES_IN_A_RUN, batches, range_tags, size_of
+from snapshot_assets.mirror.profiles import MB, Claim, resolve, stratified_for
 
 PROFILE = resolve("stratified-36", stratified_for(36))
 REPOSITORY = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("snapshot_assets"), "__repository__")

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 import snapshot_assets as sa
-from snapshot_assets.convert.profiles import load_profile
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.home import home_of
 from snapshot_assets.defs.partitions import FILE_CHECK, FILES, size_of
+from snapshot_assets.mirror.profiles import load_profile
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
 from snapshot_assets_tests.defs.support import (

@@ -9,9 +9,10 @@ from snapshot_assets.convert.file import convert_file
 from snapshot_assets.convert.verify import verify_file
 from snapshot_assets.core import duck
 from snapshot_assets.core.paths import Root
-from snapshot_assets.index import budget, build, merge, reader, shards
-from snapshot_assets.index.views import attach_views
-from snapshot_assets.release.survey import State, survey
+from snapshot_assets.index import budget, build, merge, shards
+from snapshot_assets.query import reader
+from snapshot_assets.query.views import attach_views
+from snapshot_assets.state.survey import State, survey
 from snapshot_assets_tests.support import write_dataset
 
 

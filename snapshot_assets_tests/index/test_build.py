@@ -6,17 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow.parquet as pq
 import pytest
 
-from snapshot_assets.convert import layout
 from snapshot_assets.core.errors import InputError, StaleIndexError
 from snapshot_assets.core.paths import Root
 from snapshot_assets.index import budget, merge, shards
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.build import build_indexes
 from snapshot_assets.index.catalog import Table
-from snapshot_assets.index.corpus import Corpus, PartialMirrorWarning
-from snapshot_assets.index.extract import extract
 from snapshot_assets.index.verify import verify_index
-from snapshot_assets.release.survey import State, survey
+from snapshot_assets.parquet import writer as layout
+from snapshot_assets.query.corpus import Corpus, PartialMirrorWarning
+from snapshot_assets.query.extract import extract
+from snapshot_assets.state.survey import State, survey
 from snapshot_assets.synthetic.narrow import write_narrow
 from snapshot_assets_tests.index.conftest import FILES
 from snapshot_assets_tests.index.mirrors import (

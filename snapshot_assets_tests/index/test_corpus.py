@@ -11,12 +11,13 @@ import pytest
 
 from snapshot_assets.core.errors import InputError, StaleIndexError
 from snapshot_assets.core.paths import Root
-from snapshot_assets.index import freshness, reader
+from snapshot_assets.index import freshness
 from snapshot_assets.index.build import build_indexes
-from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.verify import verify_index
-from snapshot_assets.release.layout import Layout
-from snapshot_assets.release.ledger import Ledger, write_ledger
+from snapshot_assets.query import reader
+from snapshot_assets.query.corpus import Corpus
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.state.downloads import Ledger, write_ledger
 from snapshot_assets_tests.index.conftest import FILES
 from snapshot_assets_tests.index.mirrors import (
     flip_byte,

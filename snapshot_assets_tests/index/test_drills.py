@@ -15,8 +15,8 @@ import pytest
 
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.index.build import build_indexes
-from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.verify import verify_index
+from snapshot_assets.query.corpus import Corpus
 from snapshot_assets.synthetic.narrow import write_narrow
 from snapshot_assets_tests.support import PROGRAM, cli, kill_after, small_disk
 

@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from snapshot_assets.core.errors import InputError, LimitError
-from snapshot_assets.index import idfile
-from snapshot_assets.index.corpus import Corpus
-from snapshot_assets.index.extract import extract
-from snapshot_assets.index.idfile import read_identifiers
+from snapshot_assets.query.corpus import Corpus
+from snapshot_assets.query.extract import extract
+from snapshot_assets.references import id_file as idfile
+from snapshot_assets.references.id_file import read_identifiers
 from snapshot_assets_tests.index.mirrors import parquet_of, publish, tiny_pieces, url
 from snapshot_assets_tests.support import cli, part, work
 

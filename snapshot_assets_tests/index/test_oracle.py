@@ -6,8 +6,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from snapshot_assets.core.identifiers import PLACEHOLDER
-from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.verify import verify_index
+from snapshot_assets.query.corpus import Corpus
 from snapshot_assets_tests.index.mirrors import pairs, publish, tiny_pieces, url, viewing, write_merges
 from snapshot_assets_tests.support import part, work
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from snapshot_assets.core.arrays import distinct_pairs, ints
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import bare_doi, short_id, work_number
-from snapshot_assets.index.arrays import distinct_pairs, ints
 from snapshot_assets.index.columns import BLOCK, ColumnFile, DamagedFileError, MappedFile, write_columns
 from snapshot_assets.index.keys import NO_KEY, doi_keys, id_keys, text_keys, work_urls
 from snapshot_assets.index.removals import read_removals

@@ -6,8 +6,8 @@ import pytest
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.index import merge, removals, shards
 from snapshot_assets.index.build import build_indexes
-from snapshot_assets.index.corpus import Corpus
 from snapshot_assets.index.verify import verify_index
+from snapshot_assets.query.corpus import Corpus
 from snapshot_assets_tests.index.conftest import FILES
 from snapshot_assets_tests.index.mirrors import flip_byte, pairs, publish
 from snapshot_assets_tests.support import cli, part, work

@@ -24,7 +24,7 @@ from snapshot_assets_tests.support import cli, part, work, write_dataset
 
 
 def test_without_a_source_nothing_is_asked_of_the_network(a, fresh, monkeypatch):
-    monkeypatch.setattr("snapshot_assets.release.origin.Origin.store", lambda _: pytest.fail("asked"))
+    monkeypatch.setattr("snapshot_assets.source.origin.Origin.store", lambda _: pytest.fail("asked"))
     assert report("all", a)["converted"] == 5
     before = files_of(a)
     assert "Nothing to do" in cli("all", "--root-dir", a).stdout

@@ -10,7 +10,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.release import s3
+from snapshot_assets.source import s3
 from snapshot_assets_tests.mirror.releases import (
     GONE,
     KEPT,

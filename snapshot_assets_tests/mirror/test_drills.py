@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.convert import drift
 from snapshot_assets.core.errors import StaleIndexError
+from snapshot_assets.mirror import schema as drift
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.mirror.releases import files_of, raw, refusal, report
 from snapshot_assets_tests.support import PROGRAM, add_files, kill_after, part, small_disk, wait_for, work

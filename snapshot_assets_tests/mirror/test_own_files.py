@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.convert import drift
 from snapshot_assets.mirror import pipeline
-from snapshot_assets.release.shrink import ShrinkError
+from snapshot_assets.mirror import schema as drift
+from snapshot_assets.state.shrink import ShrinkError
 from snapshot_assets_tests.mirror.releases import (
     KEPT,
     converted,

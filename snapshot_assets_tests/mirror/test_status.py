@@ -7,7 +7,7 @@ import snapshot_assets as sa
 from snapshot_assets.core.paths import Root
 from snapshot_assets.mirror.file import steps_for
 from snapshot_assets.mirror.update import begin_update
-from snapshot_assets.release.origin import Origin
+from snapshot_assets.source.origin import Origin
 from snapshot_assets_tests.mirror.releases import (
     GONE,
     KEPT,

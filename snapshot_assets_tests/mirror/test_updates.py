@@ -15,8 +15,8 @@ from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.paths import Root
 from snapshot_assets.mirror.file import Step, process_file, steps_for
 from snapshot_assets.mirror.update import begin_update, finish_update
-from snapshot_assets.release.origin import Origin
-from snapshot_assets.release.survey import State, survey
+from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.survey import State, survey
 from snapshot_assets_tests.mirror.releases import (
     GONE,
     KEPT,
@@ -184,7 +184,7 @@ def test_a_new_manifest_is_never_indexed_with_the_old_deletion_log(root, a, monk
     edit_manifest(a, lambda manifest: manifest["files"].pop())
     raw(a, "deleted_ids.csv").write_text("work_id,deleted_date\nhttps://openalex.org/W1,2026-04-01\n")
     with monkeypatch.context() as patch, pytest.raises(CrashError):
-        patch.setattr("snapshot_assets.release.logs.publish", Mock(side_effect=CrashError))
+        patch.setattr("snapshot_assets.mirror.logs.publish", Mock(side_effect=CrashError))
         sa.download(root, source=a)
     assert "or was interrupted at that" in refusal("all", root)
     sa.run_all(root, source=a)

@@ -10,7 +10,7 @@ import redis
 import snapshot_assets as sa
 from snapshot_assets.core import progress
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.owned import OwnedFolder
+from snapshot_assets.core.publish import OwnedFolder
 from snapshot_assets.opencitations import reader
 from snapshot_assets.opencitations.output import Output
 from snapshot_assets_tests.opencitations.generated import write_input

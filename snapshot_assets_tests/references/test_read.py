@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.identifiers import doi_candidates
-from snapshot_assets.index.inputs import lost_digits
 from snapshot_assets.references import read, tables
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
+from snapshot_assets.references.spreadsheet_numbers import lost_digits
 
 SICI = "10.1577/1548-8659(1981)110<446:EOTOFR>2.0.CO;2"
 TITLES = ["Bees, wasps; and 50% of flies", "A reply to 10.1000/another", "Über die Bienen"]

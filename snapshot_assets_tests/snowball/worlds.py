@@ -10,7 +10,7 @@ import snapshot_assets as sa
 from snapshot_assets.convert.file import convert_file
 from snapshot_assets.convert.verify import verify_file
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.survey import survey
+from snapshot_assets.state.survey import survey
 from snapshot_assets_tests.support import part, work, write_dataset
 
 PLACEHOLDER = 4285719527

@@ -3,7 +3,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.survey import State, survey
+from snapshot_assets.state.survey import State, survey
 from snapshot_assets.synthetic.narrow import write_narrow
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root
-from snapshot_assets.release.layout import Layout
-from snapshot_assets.release.survey import survey
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.state.survey import survey
 from snapshot_assets.synthetic.files import spread
 from snapshot_assets.synthetic.graph import Graph
 from snapshot_assets.synthetic.release import DATASETS, SyntheticRelease, write_release

@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 from isal import isal_zlib
 
-from snapshot_assets.convert.mend import replace_surrogates
+from snapshot_assets.convert.coerce_json import replace_surrogates
 from snapshot_assets.core.errors import ServiceError, SnapshotError
 from snapshot_assets.core.files import atomic_file
 from snapshot_assets.core.identifiers import work_number

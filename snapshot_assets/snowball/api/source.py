@@ -13,13 +13,13 @@ import msgspec
 import pyarrow as pa
 
 from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.mend import BadLineError
+from snapshot_assets.convert.coerce_json import BadLineError
 from snapshot_assets.convert.schema import declared_columns
+from snapshot_assets.core.arrays import Ints, distinct, ints
 from snapshot_assets.core.errors import ServiceError
 from snapshot_assets.core.identifiers import PLACEHOLDER, doi_candidates
 from snapshot_assets.core.progress import log, phase
-from snapshot_assets.index.arrays import Ints, distinct, ints
-from snapshot_assets.index.inputs import some
+from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.snowball.api.client import RefusedError
 from snapshot_assets.snowball.api.fetched import Fetched
 from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, Pages, Work

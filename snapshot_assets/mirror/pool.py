@@ -1,0 +1,75 @@
+"""Runs a task on many files, largest first, as far as the profile admits."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+from snapshot_assets.convert.outcome import FileOutcome
+from snapshot_assets.core.machine import usable_cores
+from snapshot_assets.core.progress import phase
+from snapshot_assets.mirror.profiles import Claim, Profile
+from snapshot_assets.mirror.worker import Worker, WorkerKilledError
+from snapshot_assets.source.manifest import SourceFile
+
+Task = Callable[[SourceFile, int], FileOutcome]
+
+# A job this small is done sooner than a worker starts.
+SMALL_JOB_BYTES = 2 << 20
+SMALL_JOB_FILES = 12
+
+
+def run_files(
+    profile: Profile, sources: Iterable[SourceFile], task: Task, *, label: str
+) -> Iterator[FileOutcome]:
+    """Yields outcomes as files finish. `task(source, memory_mb)` must be picklable."""
+    ordered = sorted(sources, key=lambda source: (-source.size, source.name))
+    with phase(label, len(ordered)) as advance:
+        if len(ordered) <= SMALL_JOB_FILES and sum(source.size for source in ordered) <= SMALL_JOB_BYTES:
+            outcomes = (task(source, profile.claim_for(source.size).memory_mb) for source in ordered)
+            for outcome in outcomes:
+                advance(1)
+                yield outcome
+        else:
+            yield from _in_workers(profile, ordered, task, advance)
+
+
+def _in_workers(
+    profile: Profile, ordered: list[SourceFile], task: Task, advance: Callable[[int], None]
+) -> Iterator[FileOutcome]:
+    waiting: dict[Claim, deque[SourceFile]] = {}
+    for source in ordered:
+        waiting.setdefault(profile.claim_for(source.size), deque()).append(source)
+    # Where a few files hold most of the bytes, each worker gets several cores.
+    busy = min(profile.max_workers, sum(source.size for source in ordered) // max(1, ordered[0].size))
+    threads = max(1, usable_cores() // max(1, busy))
+    started: list[Worker] = []
+    idle: list[Worker] = []
+    running: dict[Future[FileOutcome], tuple[Claim, SourceFile, Worker]] = {}
+    with ThreadPoolExecutor(profile.max_workers) as callers:
+        try:
+            while running or any(waiting.values()):
+                for claim, files in waiting.items():
+                    while files and profile.admits([held for held, _, _ in running.values()], claim):
+                        if not idle:
+                            started.append(Worker(threads))
+                            idle.append(started[-1])
+                        source, worker = files.popleft(), idle.pop()
+                        running[callers.submit(worker.call, task, source, claim.memory_mb)] = (
+                            claim,
+                            source,
+                            worker,
+                        )
+                for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                    _, source, worker = running.pop(future)
+                    try:
+                        outcome = future.result()
+                        idle.append(worker)
+                    except WorkerKilledError as error:
+                        outcome = FileOutcome.failed(source, str(error))
+                    advance(1)
+                    yield outcome
+        finally:
+            for worker in started:
+                worker.dismiss()
+            for worker in started:
+                worker.wait()

@@ -1,0 +1,152 @@
+"""`schema`: a dataset's columns, the values that have none, and adopting new fields as columns."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from snapshot_assets.convert.coerce_json import decode_record
+from snapshot_assets.convert.columns import store_columns
+from snapshot_assets.convert.rewrite import put, rewrite_file
+from snapshot_assets.convert.schema import EXTRA, Columns, added_columns, leaves, widen
+from snapshot_assets.convert.sources import open_streaming
+from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.files import locked, require_space
+from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.report import Figure, Report
+from snapshot_assets.core.text import command_line
+from snapshot_assets.mirror.convert_reports import total_drift
+from snapshot_assets.mirror.pool import run_files
+from snapshot_assets.mirror.profiles import load_profile
+from snapshot_assets.state.datasets import DatasetRecord, read_record
+from snapshot_assets.state.receipts import Receipt
+from snapshot_assets.state.survey import DatasetState, State, survey
+
+FILES_A_FIELD = 3
+VALUES_A_FIELD = 1000
+
+
+class DatasetSchema(msgspec.Struct, frozen=True):
+    dataset: str
+    version: str
+    columns: dict[str, str]
+    """Each scalar's type, by JSON Pointer with `*` for list positions."""
+    drift: dict[str, int]
+    adopted: tuple[str, ...]
+
+
+class SchemaReport(Report, frozen=True, kw_only=True):
+    title = "Schema"
+
+    root: str
+    datasets: tuple[DatasetSchema, ...]
+    rewritten: int
+
+    def rows(self) -> list[dict[str, Figure]]:
+        return [
+            {
+                "Dataset": schema.dataset,
+                "Field": pointer or "(repeated keys)",
+                "Type": schema.columns.get(pointer, ""),
+                "Values in _extra": schema.drift.get(pointer, ""),
+            }
+            for schema in self.datasets
+            for pointer in schema.columns | schema.drift
+        ]
+
+    def notes(self) -> list[str]:
+        notes = [f"{s.dataset}: adopted {', '.join(s.adopted)}" for s in self.datasets if s.adopted]
+        if self.rewritten:
+            return [
+                *notes,
+                f"Rewrote {self.rewritten:,} files. Next: {command_line('index', '--root-dir', self.root)}",
+            ]
+        if any(schema.drift for schema in self.datasets):
+            return ["`schema --adopt` makes columns of new fields. Values of the wrong type stay in _extra."]
+        return ["No drift: every value has a column."]
+
+
+def schema(
+    root_dir: StrPath,
+    datasets: Iterable[str] = (),
+    *,
+    adopt: bool = False,
+    profile: str = "auto",
+    performance_config: StrPath | None = None,
+    workers: int | None = None,
+    max_memory_mb: int | None = None,
+) -> SchemaReport:
+    root = Root.at(root_dir)
+    states = survey(root, datasets)
+    before = {state.name: state.record for state in states if state.record}
+    if not before:
+        raise InputError(f"Nothing is converted yet. Run: {command_line('convert', '--root-dir', root)}")
+    outcomes = []
+    if adopt:
+        plan = load_profile(profile, performance_config, workers, max_memory_mb)
+        largest = sorted(receipt.size for state in states for receipt in _sound_receipts(state))
+        require_space(root.parquet, sum(largest[-plan.max_workers :]), "Rewriting the Parquet")
+        records = {state.name: _adopt(state, state.record) for state in states if state.record}
+        outdated = [
+            file.source
+            for state in survey(root, records)
+            for file in state.having(State.STALE, State.CONVERTED)
+            if file.receipt and file.receipt.result in ("converted", "verified")
+        ]
+        outcomes = list(run_files(plan, outdated, partial(rewrite_file, root, records), label="Rewriting"))
+        states = survey(root, records)
+    return SchemaReport(
+        root=str(root),
+        datasets=tuple(_describe(s, s.record, before[s.name]) for s in states if s.record),
+        rewritten=sum(not outcome.problem for outcome in outcomes),
+        problems=tuple(outcome.problem for outcome in outcomes if outcome.problem),
+    )
+
+
+def _describe(state: DatasetState, record: DatasetRecord, before: DatasetRecord) -> DatasetSchema:
+    columns, old = dict(leaves(record.columns)), dict(leaves(before.columns))
+    return DatasetSchema(
+        state.name,
+        record.schema_version,
+        columns | {f"/{name}": "text" for name in added_columns(state.name)},
+        total_drift(file.receipt for file in state.files if file.receipt),
+        tuple(pointer for pointer, kind in columns.items() if old.get(pointer) != kind),
+    )
+
+
+def _sound_receipts(state: DatasetState) -> list[Receipt]:
+    return [file.receipt for file in state.having(State.CONVERTED, State.VERIFIED) if file.receipt]
+
+
+def _adopt(state: DatasetState, record: DatasetRecord) -> DatasetRecord:
+    with locked(state.root.locks / f"{state.name}.schema.lock"):
+        record = read_record(state.root, state.name) or record
+        columns = widen(state.name, record.columns, _drifted_values(state, record.columns))
+        return store_columns(state.root, state.name, record.layout, columns)
+
+
+def _drifted_values(state: DatasetState, columns: Columns) -> list[dict[str, Any]]:
+    """A sample of what `_extra` holds, as records, with the newest files that have each field."""
+    records: list[dict[str, Any]] = []
+    files_read: Counter[str] = Counter()
+    for receipt in reversed(_sound_receipts(state)):
+        if all(files_read[pointer] >= FILES_A_FIELD for pointer in receipt.drift):
+            continue
+        files_read.update(receipt.drift.keys())
+        seen: Counter[str] = Counter()
+        for output in receipt.outputs:
+            with open_streaming(state.root.parquet / state.name / output.path) as file:
+                for batch in file.iter_batches(4096, columns=[EXTRA]):
+                    for text in batch[EXTRA].drop_null().to_pylist():
+                        record: dict[str, Any] = {}
+                        for pointer, value in decode_record(text.encode()).items():
+                            seen[field := pointer.translate(_NO_DIGITS)] += 1
+                            if seen[field] <= VALUES_A_FIELD:
+                                put(record, columns, pointer, value)
+                        records += [record] if record else []
+    return records
+
+
+_NO_DIGITS = str.maketrans("", "", "0123456789")

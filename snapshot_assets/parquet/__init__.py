@@ -1,0 +1,1 @@
+"""The page layout of a converted file: its writer, and the reader of single rows."""

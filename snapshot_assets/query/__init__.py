@@ -1,0 +1,1 @@
+"""What reads a published release: `Corpus`, the views, `sql` and `extract`."""

@@ -1,0 +1,133 @@
+"""Writes the records that IDs, DOIs or PMIDs name to a file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+
+from snapshot_assets.core.arrays import distinct, firsts
+from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.files import atomic_file, remove_partials
+from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.report import Figure, Report
+from snapshot_assets.query.corpus import Corpus
+from snapshot_assets.query.reader import IndexReader
+from snapshot_assets.query.resolve_identifiers import Found, Identifiers, Wanted, as_texts
+from snapshot_assets.query.writers import WRITERS, Writer, format_of, refuse_to_replace, write_jsonl
+from snapshot_assets.references.id_file import read_identifiers
+from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
+
+
+class ExtractReport(Report, frozen=True, kw_only=True):
+    title: ClassVar[str] = "Extract"
+
+    outputs: tuple[str, ...]
+    asked: int
+    records: int
+    not_found: tuple[str, ...]
+    not_found_file: str | None
+    partial: str | None
+
+    def figures(self) -> dict[str, Figure]:
+        return {"Asked for": self.asked, "Records written": self.records, "Not found": len(self.not_found)}
+
+    def notes(self) -> list[str]:
+        return [f"Wrote {output}" for output in self.outputs]
+
+
+@dataclass(frozen=True)
+class _Selection:
+    reader: IndexReader
+    found: Found
+    columns: list[str]
+
+    def tables(self, workers: int | None) -> Iterator[pa.Table]:
+        for table in self.reader.fetch(self.found.keys, self.found.positions, self.columns, workers):
+            yield table.select(self.columns).replace_schema_metadata(self.reader.labels)
+
+
+def extract(
+    root_dir: StrPath,
+    ids: Identifiers = (),
+    output: StrPath | None = None,
+    *,
+    ids_file: StrPath | None = None,
+    format: str | None = None,
+    columns: Sequence[str] | None = None,
+    dataset: str | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    writer: Writer | None = None,
+) -> ExtractReport:
+    """Write each record once, in the order of the mirror's files. It is an error when none is found.
+
+    Datasets differ in their columns, so IDs of several give `<output>_<dataset>` files, except in JSON Lines.
+    `writer` stands in for the format.
+    """
+    if output is None:
+        raise InputError("Say where to write, as in output='works.parquet'.")
+    corpus, target = Corpus(root_dir), Path(output).expanduser()
+    write = writer or WRITERS[format_of(target, format)]
+    listed = [read_identifiers(Path(ids_file).expanduser())] if ids_file else []
+    wanted = Wanted(pa.concat_arrays([as_texts(ids), *listed]))
+    if not wanted.count:
+        raise InputError(f"{ids_file} lists no identifier." if ids_file else "Give some IDs, or --ids-file.")
+
+    readers = map(corpus.reader, [dataset] if dataset else corpus.datasets_of(wanted))
+    selections = [_Selection(reader, wanted.find(reader), reader.select(columns)) for reader in readers]
+    missing = wanted.missing(selection.found for selection in selections)
+    partial = " ".join(filter(None, (selection.reader.partial for selection in selections))) or None
+    selections = [selection for selection in selections if len(selection.found.keys)]
+    if not selections:
+        raise InputError(
+            f"Nothing was found in {corpus.root}, so nothing was written. Not found: {some(missing)}. "
+            f"Give OpenAlex IDs, DOIs, or PMIDs as pmid:123.{lost_digits_advice(missing)}"
+            + (f" {partial}" if partial else "")
+        )
+    if len(selections) == 1 or write is write_jsonl:
+        files = {target: selections}
+    else:
+        files = {target.with_stem(f"{target.stem}_{s.reader.dataset}"): [s] for s in selections}
+    missing_file = target.with_name(f"{target.name}.not-found.txt")
+    for path in [*files, *([missing_file] if missing else [])]:
+        if ids_file and _same_file(path, ids_file):
+            raise InputError(f"{path} is the file of IDs. Choose another output.")
+        refuse_to_replace(path, corpus.root, overwrite)
+
+    with ExitStack() as stack:  # nothing takes its name until everything is written
+        for path, group in files.items():
+            remove_partials(path.parent, f"{path.name}.")
+            tables = chain.from_iterable(selection.tables(workers) for selection in group)
+            write(tables, stack.enter_context(atomic_file(path)))
+        if missing:
+            lines = "".join(f"{' '.join(text.splitlines())}\n" for text in missing)
+            stack.enter_context(atomic_file(missing_file)).write_text(lines, encoding="utf-8")
+    if overwrite and not missing and not (ids_file and _same_file(missing_file, ids_file)):
+        missing_file.unlink(missing_ok=True)
+
+    warnings = [partial] if partial else []
+    if missing:
+        warnings.append(
+            f"Not found: {some(missing)}. All are listed in {missing_file}.{lost_digits_advice(missing)}"
+        )
+    for selection in selections:
+        if len(shared := distinct(selection.found.entries[~firsts(selection.found.entries)])):
+            named = some(wanted.texts.take(shared).to_pylist())
+            warnings.append(f"Each of these is on several works, which are all written: {named}.")
+    return ExtractReport(
+        outputs=tuple(map(str, files)),
+        asked=wanted.count,
+        records=sum(len(distinct(selection.found.positions)) for selection in selections),
+        not_found=tuple(missing),
+        not_found_file=str(missing_file) if missing else None,
+        partial=partial,
+        warnings=tuple(warnings),
+    )
+
+
+def _same_file(path: Path, other: StrPath) -> bool:
+    return path.exists() and path.samefile(Path(other).expanduser())

@@ -1,0 +1,117 @@
+"""The citation graph, by work number. Only `fetch` reads a record."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from snapshot_assets.core.arrays import Ints, Mask, distinct, distinct_pairs, ints, joined
+from snapshot_assets.core.identifiers import PLACEHOLDER
+from snapshot_assets.index.catalog import TRAITS, Table
+from snapshot_assets.index.keys import FIRST_TEXT_KEY
+from snapshot_assets.query.reader import IndexReader
+
+_TRAIT_TYPES = dict(zip(TRAITS, (pa.int64(), pa.string(), pa.string(), pa.bool_(), pa.bool_()), strict=True))
+
+
+class Edges(NamedTuple):
+    """Each `source` cites its `target`. The pairs are distinct and sorted."""
+
+    source: Ints
+    target: Ints
+
+
+class Graph:
+    """The works as they were when it was made. Pass users' IDs through `survivors` first."""
+
+    def __init__(self, reader: IndexReader) -> None:
+        self._reader = reader
+        self.release = reader.state.release
+        self.fingerprint = reader.catalog.fingerprint
+        self.partial = reader.partial
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._reader.schema
+
+    def survivors(self, ids: npt.ArrayLike) -> Ints:
+        return self._reader.survivors(ints(ids))
+
+    def has(self, ids: npt.ArrayLike) -> Mask:
+        """False for IDs that are unknown, deleted or merged, and for the placeholder."""
+        numbers = ints(ids)
+        return (self._reader.count(Table.IDS, numbers) > 0) & _can_be_node(numbers)
+
+    def by_doi(self, dois: Sequence[str]) -> list[list[int]]:
+        """The works of each DOI, which is matched as typed before it is cleaned."""
+        return self._grouped(len(dois), *self._reader.probe_dois(dois))
+
+    def by_pmid(self, pmids: npt.ArrayLike) -> list[list[int]]:
+        numbers = ints(pmids)
+        return self._grouped(len(numbers), *self._reader.probe(Table.PMIDS, numbers))
+
+    def _grouped(self, count: int, which: Ints, positions: Ints) -> list[list[int]]:
+        which, ids = distinct_pairs(which, self._reader.work_ids(positions))
+        works: list[list[int]] = [[] for _ in range(count)]
+        nodes = _can_be_node(ids)
+        for entry, number in zip(which[nodes].tolist(), ids[nodes].tolist(), strict=True):
+            works[entry].append(number)
+        return works
+
+    def _locate(self, ids: npt.ArrayLike) -> tuple[Ints, Ints]:
+        """The distinct IDs that it has, ascending, and their positions."""
+        numbers = distinct(ids)
+        numbers = numbers[_can_be_node(numbers)]
+        which, positions = self._reader.probe(Table.IDS, numbers)
+        return numbers[which], positions
+
+    def entries(self, ids: npt.ArrayLike) -> pa.Table:
+        """`id` and the traits that a search filters by, for the works that it has, ascending."""
+        numbers, positions = self._locate(ids)
+        vocabulary = self._reader.catalog.vocabulary
+        traits = {
+            name: pa.array(vocabulary[name], _TRAIT_TYPES[name]).take(codes)
+            for name, codes in self._reader.work_columns(positions, TRAITS).items()
+        }
+        return pa.table({"id": numbers, **traits})
+
+    def citing(self, ids: npt.ArrayLike) -> Edges:
+        """The citations of these works, under their own IDs or any that were merged into them."""
+        return Edges(*distinct_pairs(*self._citations(distinct(ids))))
+
+    def _citations(self, numbers: Ints) -> tuple[Ints, Ints]:
+        numbers = numbers[self.survivors(numbers) == numbers]
+        owners, aliases = self._reader.probe(Table.ALIASES, numbers)
+        which, positions = self._reader.probe(Table.CITERS, joined([numbers, aliases]))
+        return self._reader.work_ids(positions), joined([numbers, numbers[owners]])[which]
+
+    def cited(self, ids: npt.ArrayLike) -> Edges:
+        """The references of these works. A target may be unknown, deleted or the placeholder."""
+        numbers, positions = self._locate(ids)
+        which, targets = self._reader.references(positions)
+        which, targets = distinct_pairs(which, self.survivors(targets))
+        return Edges(numbers[which], targets)
+
+    def citer_counts(self, ids: npt.ArrayLike) -> Ints:
+        numbers = ints(ids)
+        counts = self._reader.count(Table.CITERS, numbers)
+        counts[self.survivors(numbers) != numbers] = 0
+        # One work can cite both a survivor and its alias, so those citers have to be read.
+        merged = self._reader.count(Table.ALIASES, numbers) > 0
+        targets = np.sort(self.citing(numbers[merged]).target)
+        counts[merged] = targets.searchsorted(numbers[merged], "right") - targets.searchsorted(
+            numbers[merged]
+        )
+        return counts
+
+    def fetch(
+        self, ids: npt.ArrayLike, columns: Sequence[str] | None = None, workers: int | None = None
+    ) -> Iterator[pa.Table]:
+        """The records of the works that it has, in batches of bounded size, in the order of the files."""
+        return self._reader.fetch(*self._locate(ids), columns, workers)
+
+
+def _can_be_node(numbers: Ints) -> Mask:
+    return np.asarray((numbers != PLACEHOLDER) & (numbers < FIRST_TEXT_KEY))

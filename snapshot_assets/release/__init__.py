@@ -1,1 +1,0 @@
-"""Raw files: manifests, downloads, receipts, and the state of each file."""

@@ -1,0 +1,1 @@
+"""The bucket or folder that holds a release: manifests, listings and transfers."""
