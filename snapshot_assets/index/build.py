@@ -126,7 +126,7 @@ def _index(
     started = time.perf_counter()
     if (waiting := incomplete(state)) and not (allow_partial and state.having(State.VERIFIED)):
         raise InputError(waiting)
-    places, found = Places(state.root, state.name), assess(state)
+    places, found = Places.of(state.root, state.name), assess(state)
     catalog, files_read, built = found.catalog, 0, False
     if rebuild or not (catalog and found.status.fresh and _is_whole(places, catalog)):
         try:

@@ -41,7 +41,7 @@ class Builder:
     def __init__(self, state: DatasetState, budget: Budget) -> None:
         self.state = state
         self.budget = budget
-        self.places = Places(state.root, state.name)
+        self.places = Places.of(state.root, state.name)
         self.generation = secrets.token_hex(6)
         self.folder = self.places.tables(self.generation)
         self.tables: dict[Table, list[Part]] = {table: [] for table in Table}

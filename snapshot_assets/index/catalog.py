@@ -88,11 +88,15 @@ def root_of(folder: StrPath) -> Root:
 class Places:
     """Where a dataset's index is. Making one touches no disk."""
 
-    def __init__(self, root: Root, dataset: str) -> None:
-        self.folder = root.indexes / dataset
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.catalog = self.folder / "catalog.json"
         self.shards = self.folder / "shards"
         self.progress = self.folder / "progress.txt"
+
+    @classmethod
+    def of(cls, root: Root, dataset: str) -> "Places":
+        return cls(root.indexes / dataset)
 
     def tables(self, generation: str) -> Path:
         return self.folder / f"tables-{generation}"

@@ -48,7 +48,7 @@ def index_status(state: DatasetState) -> IndexStatus:
 
 
 def assess(state: DatasetState) -> Assessment:
-    places = Places(state.root, state.name)
+    places = Places.of(state.root, state.name)
     catalog = read_catalog(places)
     logs = _logs(state, catalog.logs if catalog else {})
     fingerprint = _fingerprint(state, logs)
@@ -180,7 +180,7 @@ class Watch:
             root.raw / "merged_ids" / state.name,
             stamp_folder(root, state.name),
             record_path(root, state.name),
-            Places(root, state.name).catalog,
+            Places.of(root, state.name).catalog,
             self._tables,
         ]
         paths = {path.relative_to(root.path).as_posix() for path in single}

@@ -20,9 +20,9 @@ from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.threads import in_order
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.build import converted_datasets
-from snapshot_assets.index.catalog import ROW_COLUMNS, TRAITS, Part, Table
+from snapshot_assets.index.catalog import ROW_COLUMNS, TRAITS, Catalog, Part, Places, Table
 from snapshot_assets.index.columns import ColumnFile, DamagedFileError
-from snapshot_assets.index.freshness import index_command, repair_advice
+from snapshot_assets.index.freshness import assess, index_command, partial_notice, repair_advice
 from snapshot_assets.index.keys import NO_KEY, scramble
 from snapshot_assets.index.removals import read_removals
 from snapshot_assets.index.shards import (
@@ -34,8 +34,8 @@ from snapshot_assets.index.shards import (
     spans_of,
     take_updated,
 )
-from snapshot_assets.query.reader import IndexReader
-from snapshot_assets.state.survey import State, dataset_names, survey
+from snapshot_assets.index.tables import Tables
+from snapshot_assets.state.survey import DatasetState, State, dataset_names, survey
 
 
 class DatasetChecked(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,24 +75,24 @@ def verify_index(
 ) -> VerifyIndexReport:
     """Check every entry. An index that fails is marked, so that readers refuse it and `index` replaces it."""
     names = dataset_names(datasets)
-    budget, surveyed_ns = Budget.of(workers, max_memory_mb), time.time_ns()
+    budget = Budget.of(workers, max_memory_mb)
     states, warnings = converted_datasets(survey(Root.at(root_dir), names), named=bool(names))
     checked, problems = [], []
     for state in states:
         started, facts = time.perf_counter(), {}
         try:
-            reader = IndexReader(state, surveyed_ns)
-            _verify(reader, budget.workers)
+            catalog = _fresh_catalog(state)
+            _verify(state, catalog, budget.workers)
         except SnapshotError as error:
             problems.append(explain(error))
         else:
-            counts = reader.catalog.counts
+            counts = catalog.counts
             facts = {
-                "files": len(reader.catalog.files),
+                "files": len(catalog.files),
                 "records": counts.records,
                 "references": counts.references,
             }
-            warnings += [reader.partial] if reader.partial else []
+            warnings += filter(None, [partial_notice(state)])
         seconds = time.perf_counter() - started
         checked.append(DatasetChecked(dataset=state.name, ok=bool(facts), seconds=seconds, **facts))
     return VerifyIndexReport(datasets=tuple(checked), problems=tuple(problems), warnings=tuple(warnings))
@@ -102,25 +102,39 @@ class _MismatchError(Exception):
     """The index says something that the files do not."""
 
 
-def _verify(reader: IndexReader, workers: int) -> None:
+def _fresh_catalog(state: DatasetState) -> Catalog:
+    found = assess(state)
+    if not found.status.fresh or found.catalog is None:
+        raise StaleIndexError(found.status.reason)
+    return found.catalog
+
+
+def _confirm(state: DatasetState, catalog: Catalog, same_build: bool = False) -> None:
+    """Fail unless the files are still those that were checked."""
+    now = _fresh_catalog(survey(state.root, [state.name])[0])
+    if now.fingerprint != catalog.fingerprint or (same_build and now.generation != catalog.generation):
+        raise StaleIndexError(f"{state.name} was updated while it was being read. Run this again.")
+
+
+def _verify(state: DatasetState, catalog: Catalog, workers: int) -> None:
     try:
-        _Check(reader).run(workers)
+        _Check(state, catalog).run(workers)
     except InputError:
-        reader.confirm()
+        _confirm(state, catalog)
         raise
     except (_MismatchError, DamagedFileError, FileNotFoundError) as error:
-        reader.confirm(same_build=True)
+        _confirm(state, catalog, same_build=True)
         with suppress(OSError):  # a read-only root still gets its verdict
-            reader.places.damage(reader.catalog.generation).touch()
+            Places.of(state.root, state.name).damage(catalog.generation).touch()
         cause = (
             error
             if isinstance(error, _MismatchError)
             else f"{getattr(error, 'filename', error)} is not as it was written"
         )
         raise StaleIndexError(
-            f"The index of {reader.dataset} is damaged: {cause}. Run `{index_command(reader.state)}`."
+            f"The index of {state.name} is damaged: {cause}. Run `{index_command(state)}`."
         ) from None
-    reader.confirm()
+    _confirm(state, catalog)
 
 
 class _Check:
@@ -129,14 +143,16 @@ class _Check:
     Both sides are summed into a digest that ignores order, so nothing is sorted and little is held.
     """
 
-    def __init__(self, reader: IndexReader) -> None:
-        self.reader, self.catalog = reader, reader.catalog
-        self.tables = reader.places.tables(self.catalog.generation)
+    def __init__(self, state: DatasetState, catalog: Catalog) -> None:
+        self.state, self.catalog = state, catalog
+        self.places = Places.of(state.root, state.name)
+        self.index = Tables(self.places.folder, catalog)
+        self.tables = self.places.tables(self.catalog.generation)
         self.shards = {part.name: part for part in self.catalog.shards}
-        self.shard_paths = [reader.places.shards / name for name in self.shards]
+        self.shard_paths = [self.places.shards / name for name in self.shards]
         self.bases = ints([0, *(part.last + 1 for part in self.catalog.shards)])
-        self.removals = read_removals(reader.state.removal_logs(), reader.dataset)
-        hidden = reader.places.hidden(self.catalog.generation)
+        self.removals = read_removals(state.removal_logs(), state.name)
+        hidden = self.places.hidden(self.catalog.generation)
         if hash_file(hidden) != self.catalog.hidden_hash:
             raise DamagedFileError(hidden)
         with pq.ParquetFile(hidden) as file:
@@ -145,7 +161,7 @@ class _Check:
         self.hidden = files[places >> 32] + (places & 0xFFFFFFFF)
 
     def run(self, workers: int) -> None:
-        receipts = [file.receipt for file in self.reader.state.having(State.VERIFIED) if file.receipt]
+        receipts = [file.receipt for file in self.state.having(State.VERIFIED) if file.receipt]
         parts = [(table, part) for table, parts in self.catalog.tables.items() for part in parts]
         # Every checksum comes first, since the comparisons read from any of the files.
         stages = [
@@ -157,7 +173,7 @@ class _Check:
         expected = Counter(
             {Table.SURVIVORS: _digest(merged, survivors), Table.ALIASES: _digest(survivors, merged)}
         )
-        with phase(f"Checking the index of {self.reader.dataset}", sum(map(len, stages))) as advance:
+        with phase(f"Checking the index of {self.state.name}", sum(map(len, stages))) as advance:
             for totals, tasks in zip((stored, expected), stages, strict=True):
                 with closing(in_order(lambda task: task(), tasks, workers)) as results:
                     for digests in results:
@@ -182,7 +198,7 @@ class _Check:
         return {table: _digest(keys, file.read("values"))}
 
     def _digest_span(self, span: Span) -> dict[Table, int]:
-        state, start = self.reader.state, span.start
+        state, start = self.state, span.start
         parquet = state.root.parquet / state.name / span.output.path
         digests: Counter[Table] = Counter()
         try:
@@ -192,7 +208,7 @@ class _Check:
                     if hash_file(parquet) != span.output.hash:
                         raise UnreadableError("it has changed since it was verified")
                     with suppress(OSError):
-                        (self.reader.places.shards / span.shard_name(start)).unlink()
+                        (self.places.shards / span.shard_name(start)).unlink()
                     raise _MismatchError(f"its entries for {span.output.path} differ from that file")
                 digests.update(self._digest_shard(part, columns, note))
                 start += len(columns["id"])
@@ -201,7 +217,7 @@ class _Check:
         return digests
 
     def _shard_equals(self, part: Part, columns: dict[str, Ints], note: Note) -> bool:
-        shard = ColumnFile(self.reader.places.shards / part.name)
+        shard = ColumnFile(self.places.shards / part.name)
         shard.check()
         same = (np.array_equal(shard.read(name), values) for name, values in columns.items())
         return shard.note(Note) == note and all(same)
@@ -213,15 +229,15 @@ class _Check:
         if (gone & ~hidden).any():
             raise _MismatchError("it holds a deleted or merged ID")
         self._require_newer(*(values[hidden & ~gone] for values in (ids, positions, columns["updated"])))
-        if self.reader.dataset == "works":
-            stored = self.reader.work_columns(positions, ROW_COLUMNS)
+        if self.state.name == "works":
+            stored = self.index.work_columns(positions, ROW_COLUMNS)
             for name, values in stored.items():
                 codes = {word: code for code, word in enumerate(self.catalog.vocabulary.get(name, ()))}
                 recoded = ints([codes.get(word, -1) for word in note.vocabulary.get(name, ())])
                 if not np.array_equal(values, recoded[columns[name]] if name in TRAITS else columns[name]):
                     raise _MismatchError(f"its copy of {name} differs from the Parquet")
         digests = {}
-        for table in runs_of(self.reader.dataset):
+        for table in runs_of(self.state.name):
             keys, rows = columns[f"{table}.keys"], columns[f"{table}.rows"]
             shown = ~hidden[rows]
             digests[table] = _digest(keys[shown], rows[shown] + part.first)
@@ -229,7 +245,7 @@ class _Check:
 
     def _require_newer(self, ids: Ints, positions: Ints, updated: Ints) -> None:
         """Each of these hidden rows has lost to the one that the index gives for its ID."""
-        which, winners = distinct_pairs(*self.reader.probe(Table.IDS, ids))
+        which, winners = distinct_pairs(*self.index.probe(Table.IDS, ids))
         if np.array_equal(which, np.arange(len(ids))):
             later = take_updated(self.shard_paths, self.bases, winners) - updated
             if ((later > 0) | ((later == 0) & (winners > positions))).all():

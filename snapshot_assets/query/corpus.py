@@ -97,7 +97,7 @@ def _work_numbers(reader: IndexReader, ids: Identifiers) -> Ints:
     wanted = Wanted(ids)
     if others := [dataset for dataset in wanted.datasets if dataset in LETTERS.keys() - {"works"}]:
         raise InputError(f"Only works cite and are cited, and some of these IDs are {others[0]}.")
-    return distinct(joined([reader.survivors(wanted.ids("works")[1]), wanted.find(reader).keys]))
+    return distinct(joined([reader.tables.survivors(wanted.ids("works")[1]), wanted.find(reader).keys]))
 
 
 def _taken(tables: list[pa.Table], order: Ints) -> pa.Table:

@@ -37,23 +37,23 @@ class Graph:
         return self._reader.schema
 
     def survivors(self, ids: npt.ArrayLike) -> Ints:
-        return self._reader.survivors(ints(ids))
+        return self._reader.tables.survivors(ints(ids))
 
     def has(self, ids: npt.ArrayLike) -> Mask:
         """False for IDs that are unknown, deleted or merged, and for the placeholder."""
         numbers = ints(ids)
-        return (self._reader.count(Table.IDS, numbers) > 0) & _can_be_node(numbers)
+        return (self._reader.tables.count(Table.IDS, numbers) > 0) & _can_be_node(numbers)
 
     def by_doi(self, dois: Sequence[str]) -> list[list[int]]:
         """The works of each DOI, which is matched as typed before it is cleaned."""
-        return self._grouped(len(dois), *self._reader.probe_dois(dois))
+        return self._grouped(len(dois), *self._reader.tables.probe_dois(dois))
 
     def by_pmid(self, pmids: npt.ArrayLike) -> list[list[int]]:
         numbers = ints(pmids)
-        return self._grouped(len(numbers), *self._reader.probe(Table.PMIDS, numbers))
+        return self._grouped(len(numbers), *self._reader.tables.probe(Table.PMIDS, numbers))
 
     def _grouped(self, count: int, which: Ints, positions: Ints) -> list[list[int]]:
-        which, ids = distinct_pairs(which, self._reader.work_ids(positions))
+        which, ids = distinct_pairs(which, self._reader.tables.work_ids(positions))
         works: list[list[int]] = [[] for _ in range(count)]
         nodes = _can_be_node(ids)
         for entry, number in zip(which[nodes].tolist(), ids[nodes].tolist(), strict=True):
@@ -64,7 +64,7 @@ class Graph:
         """The distinct IDs that it has, ascending, and their positions."""
         numbers = distinct(ids)
         numbers = numbers[_can_be_node(numbers)]
-        which, positions = self._reader.probe(Table.IDS, numbers)
+        which, positions = self._reader.tables.probe(Table.IDS, numbers)
         return numbers[which], positions
 
     def entries(self, ids: npt.ArrayLike) -> pa.Table:
@@ -73,7 +73,7 @@ class Graph:
         vocabulary = self._reader.catalog.vocabulary
         traits = {
             name: pa.array(vocabulary[name], _TRAIT_TYPES[name]).take(codes)
-            for name, codes in self._reader.work_columns(positions, TRAITS).items()
+            for name, codes in self._reader.tables.work_columns(positions, TRAITS).items()
         }
         return pa.table({"id": numbers, **traits})
 
@@ -83,23 +83,23 @@ class Graph:
 
     def _citations(self, numbers: Ints) -> tuple[Ints, Ints]:
         numbers = numbers[self.survivors(numbers) == numbers]
-        owners, aliases = self._reader.probe(Table.ALIASES, numbers)
-        which, positions = self._reader.probe(Table.CITERS, joined([numbers, aliases]))
-        return self._reader.work_ids(positions), joined([numbers, numbers[owners]])[which]
+        owners, aliases = self._reader.tables.probe(Table.ALIASES, numbers)
+        which, positions = self._reader.tables.probe(Table.CITERS, joined([numbers, aliases]))
+        return self._reader.tables.work_ids(positions), joined([numbers, numbers[owners]])[which]
 
     def cited(self, ids: npt.ArrayLike) -> Edges:
         """The references of these works. A target may be unknown, deleted or the placeholder."""
         numbers, positions = self._locate(ids)
-        which, targets = self._reader.references(positions)
+        which, targets = self._reader.tables.references(positions)
         which, targets = distinct_pairs(which, self.survivors(targets))
         return Edges(numbers[which], targets)
 
     def citer_counts(self, ids: npt.ArrayLike) -> Ints:
         numbers = ints(ids)
-        counts = self._reader.count(Table.CITERS, numbers)
+        counts = self._reader.tables.count(Table.CITERS, numbers)
         counts[self.survivors(numbers) != numbers] = 0
         # One work can cite both a survivor and its alias, so those citers have to be read.
-        merged = self._reader.count(Table.ALIASES, numbers) > 0
+        merged = self._reader.tables.count(Table.ALIASES, numbers) > 0
         targets = np.sort(self.citing(numbers[merged]).target)
         counts[merged] = targets.searchsorted(numbers[merged], "right") - targets.searchsorted(
             numbers[merged]

@@ -84,10 +84,10 @@ class Wanted:
     def find(self, reader: IndexReader) -> Found:
         found = [_by_key(reader, *self.ids(reader.dataset))]
         if reader.dataset == "works":
-            by_pmid = reader.probe(Table.PMIDS, ints(list(self._pmids.values())))
-            by_doi = reader.probe_dois(list(self._others.values()))
+            by_pmid = reader.tables.probe(Table.PMIDS, ints(list(self._pmids.values())))
+            by_doi = reader.tables.probe_dois(list(self._others.values()))
             for asked, (which, positions) in ((self._pmids, by_pmid), (self._others, by_doi)):
-                found.append(Found(ints(list(asked))[which], reader.work_ids(positions), positions))
+                found.append(Found(ints(list(asked))[which], reader.tables.work_ids(positions), positions))
         # An ID that is text is tried as typed, and then as OpenAlex spells such IDs.
         names = self._others | self._names.get(reader.dataset, {})
         spellings: list[Callable[[str], str]] = [short_id]
@@ -110,8 +110,8 @@ class Wanted:
 
 
 def _by_key(reader: IndexReader, entries: Ints, keys: Ints) -> Found:
-    keys = reader.survivors(keys)
-    which, positions = reader.probe(Table.IDS, keys)
+    keys = reader.tables.survivors(keys)
+    which, positions = reader.tables.probe(Table.IDS, keys)
     return Found(entries[which], keys[which], positions)
 
 

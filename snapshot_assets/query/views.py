@@ -87,7 +87,7 @@ def _records(state: DatasetState) -> tuple[str, object, str | None]:
         raise StaleIndexError(found.status.reason)
     query = _scan(state, (file.path for file in catalog.files))
     if catalog.counts.records < sum(file.rows for file in catalog.files):
-        hidden = Places(state.root, state.name).hidden(catalog.generation)
+        hidden = Places.of(state.root, state.name).hidden(catalog.generation)
         if not hidden.exists() or hash_file(hidden) != catalog.hidden_hash:
             raise StaleIndexError(f"The index of {state.name} is damaged. Run `{index_command(state)}`.")
         # NOT IN is a mark join, whose sides DuckDB never swaps. An anti join could hash the wide records.
