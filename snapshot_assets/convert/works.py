@@ -33,6 +33,7 @@ _LOCATION = {
     "raw_source_name": "text",
     "raw_type": "text",
     "provenance": "text",
+    "doi": "text",
 }
 _AUTHORSHIP = {
     "author_position": "text",
@@ -84,6 +85,7 @@ WORKS: dict[str, Any] = {
     "cited_by_percentile_year": {"min": "int", "max": "int"},
     "biblio": {"volume": "text", "issue": "text", "first_page": "text", "last_page": "text"},
     "is_retracted": "bool",
+    "is_pulled": "bool",
     "is_paratext": "bool",
     "is_xpac": "bool",
     "primary_topic": _TOPIC,
