@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from snapshot_assets_tests.support import copy_writable, missing
+from snapshot_assets_tests.support import copy_writable, missing, program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -45,3 +45,23 @@ def real_mirror(real_data, tmp_path_factory):
     for step in (sa.convert, sa.verify_convert, sa.build_indexes):
         assert step(root).problems == ()
     return root
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. It ends with its module, since Playwright's event loop is in the way of other tests."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab of its own, in which an error of a script fails the test."""
+    with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
+        errors = []
+        context.on("weberror", lambda error: errors.append(error.error))
+        yield context.new_page()
+    assert errors == []
