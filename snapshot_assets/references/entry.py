@@ -1,7 +1,7 @@
 """One reference, as a person gave it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from snapshot_assets.core.identifiers import doi_candidates, parse_pmid, work_number
 from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number
@@ -17,6 +17,11 @@ class Entry(NamedTuple):
     doi: str | None = None
     pmid: str | None = None
     """Digits only."""
+    year: int | None = None
+    author: str | None = None
+    """The first author, as written."""
+    decision: Literal["include", "exclude", "maybe"] | None = None
+    """What screening made of it. Screeners who disagree give "maybe"."""
 
     @property
     def has_identifier(self) -> bool:

@@ -1,0 +1,99 @@
+"""`title_stem` for the hundreds of millions of titles in an index, at the speed of reading their bytes."""
+
+import functools
+from contextlib import suppress
+from typing import Any
+
+import numba
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from snapshot_assets.core.titles import LONGEST_STEM, MARKUP, SHORTEST_STEM, STEM_LETTERS, plain_character
+
+_WIDTH = 8
+_DROP, _BREAK, _DASH, _LEAVE = range(4)
+"""What a byte does, where it does not stand for itself."""
+
+
+def simple_stems(titles: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The stems, and a mask of the titles that it left alone, for their markup or a rare character."""
+    _, offsets, data = titles.buffers()
+    bounds = np.frombuffer(offsets or bytes(4), np.int32)[titles.offset :][: len(titles) + 1]
+    out = np.empty(len(titles) * LONGEST_STEM * 4, np.uint8)
+    ends, left = np.zeros(len(titles) + 1, np.int32), np.zeros(len(titles), bool)
+    _stems(np.frombuffer(bytes(1) if data is None else data, np.uint8), bounds, *_tables(), out, ends, left)
+    valid = np.packbits((ends[1:] > ends[:-1]) & titles.is_valid().to_numpy(False), bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (valid, ends, out[: ends[-1]])]
+    return pa.Array.from_buffers(pa.string(), len(titles), buffers), pa.array(left)
+
+
+@functools.cache
+def _tables() -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.uint8], int, int]:
+    """The plain form of each character below U+10000, and what each byte of a plain title does."""
+    actions = np.arange(256, dtype=np.uint8)
+    for code in range(128):
+        letter = STEM_LETTERS.get(ord(lower := chr(code).lower()), lower)
+        actions[code] = _DROP if letter is None else _BREAK if letter == ":" else ord(letter)
+    actions[list(MARKUP.encode())], actions[ord("-")] = _LEAVE, _DASH
+    forms = (
+        chr(code) if 0x4E00 <= code < 0xA000 or 0xAC00 <= code < 0xD7A4 else plain_character(chr(code))
+        for code in range(0x10000)
+    )
+    plain = np.array([text if len(text := form.encode()) < _WIDTH else b"<" for form in forms], f"S{_WIDTH}")
+    return plain.view(np.uint8), actions, SHORTEST_STEM, LONGEST_STEM
+
+
+@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
+def _stems(
+    data: Any,
+    bounds: Any,
+    plain: Any,
+    actions: Any,
+    shortest: int,
+    longest: int,
+    out: Any,
+    ends: Any,
+    left: Any,
+) -> None:
+    size = 0
+    for row in range(len(left)):
+        at, end = np.int64(bounds[row]), bounds[row + 1]
+        letters, previous, queued = 0, 0, 0
+        while queued or at < end:
+            if queued:  # the rest of a character's plain form
+                byte = plain[np.uint64(queued)]
+                queued = queued + 1 if byte else 0
+                if not byte:
+                    continue
+            else:
+                byte = data[np.uint64(at)]
+                at += 1
+                if byte >= 0xC0:
+                    more = 1 if byte < 0xE0 else 2
+                    if byte >= 0xF0 or at + more > end:
+                        left[row] = True
+                        break
+                    code = int(byte & (0x3F >> more))
+                    for _ in range(more):
+                        code = code << 6 | data[at] & 0x3F
+                        at += 1
+                    queued = code * _WIDTH
+                    continue
+            action = actions[byte]
+            if _DROP < action <= _LEAVE:
+                left[row] = action == _LEAVE
+                if left[row] or (letters >= shortest and (action == _BREAK or previous == 32)):
+                    break
+            else:  # vowels come at random, so they are written and overwritten rather than branched on
+                letters += (action != _DROP) & (byte & 0xC0 != 0x80)
+                if letters > longest:
+                    break
+                out[np.uint64(size)] = action
+                size += action != _DROP
+            previous = byte
+        ends[row + 1] = size
+
+
+with suppress(RuntimeError):  # where no folder can be written, it is compiled anew in each process
+    _stems.enable_caching()
