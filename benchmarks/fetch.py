@@ -17,7 +17,7 @@ from benchmarks import baselines
 from benchmarks.harness import Row, call, command
 from snapshot_assets.core.duck import parquet_scan
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.parquet.rows import iter_rows
+from snapshot_assets.parquet.rows import fetch_rows
 
 FEW_COLUMNS = "id,doi,title,publication_year,type,cited_by_count"
 AGGREGATES = {
@@ -76,7 +76,7 @@ def run(bench):
 
 
 def fetch_ours(path, rows, columns):
-    return sum(map(len, iter_rows(path, rows, None if columns == "*" else columns.split(","))))
+    return sum(map(len, fetch_rows([(path, rows)], None if columns == "*" else columns.split(","))))
 
 
 def fetch_theirs(connection, path, rows, columns):

@@ -139,11 +139,19 @@ def row_group(chunks: Sequence[Struct], rows: int) -> Struct:
     }
 
 
-def excerpt_ending(columns: Sequence[Column], sizes: npt.NDArray[np.int64], codec: int, rows: int) -> bytes:
-    """The last bytes of a file that is just some pages of each leaf of `columns`, with these sizes in all."""
-    leaf_types = np.array([kind for column in columns for kind in column.leaf_types])
-    chunks = thrift.encode_many(
-        _EXCERPT_CHUNK, [leaf_types, np.full_like(sizes, codec), sizes, np.cumsum(sizes) - sizes]
-    )
-    group: Struct = {CHUNKS: (LIST, chunks), GROUP_BYTES: (I64, 0), GROUP_ROWS: (I64, rows)}
-    return ending({VERSION: (I32, 2), **schema_field(columns)}, [group])
+def excerpt_ending(columns: Sequence[Column], chunks: npt.NDArray[np.int64], rows: Sequence[int]) -> bytes:
+    """The last bytes of a file that is just some pages of each leaf of `columns`, in groups of so many rows.
+
+    `chunks` has the codecs, the sizes and the starts, each with a row for a group and a column for a leaf.
+    """
+    leaf_types = [kind for column in columns for kind in column.leaf_types]
+    encoded = thrift.encode_many(_EXCERPT_CHUNK, [np.tile(leaf_types, len(rows)), *chunks.reshape(3, -1)])
+    groups: list[Struct] = [
+        {
+            CHUNKS: (LIST, thrift.struct_list(len(leaf_types), own.tobytes())),
+            GROUP_BYTES: (I64, 0),
+            GROUP_ROWS: (I64, count),
+        }
+        for own, count in zip(encoded.reshape(len(rows), -1), rows, strict=True)
+    ]
+    return ending({VERSION: (I32, 2), **schema_field(columns)}, groups)

@@ -79,6 +79,8 @@ def counts_at(data: bytes, starts: npt.NDArray[np.int64]) -> npt.NDArray[np.int6
         octet = octets.take(starts + step, mode="clip")
         zigzags |= (octet & 127).astype(np.int64) * going_on << 7 * step
         going_on &= octet > 127
+        if not going_on.any():
+            break
     return zigzags >> 1
 
 
@@ -88,15 +90,15 @@ def encode(fields: Struct) -> bytes:
     return bytes(out)
 
 
-def encode_many(form: bytes, values: Sequence[npt.NDArray[np.int64]]) -> bytes:
-    """A list of copies of an encoded struct, with an array of counts for each of its `BLANK` fields."""
+def encode_many(form: bytes, values: Sequence[npt.NDArray[np.int64]]) -> npt.NDArray[np.uint8]:
+    """Copies of an encoded struct, one to a row, with an array of counts for each of its `BLANK` fields."""
     rows = np.tile(np.frombuffer(form, np.uint8), (len(values[0]), 1))
     at = 0
     for counts in values:
         at = form.index(_BLANK_BYTES, at) + 5
         # A varint may be longer than it needs to be, so every copy has the same length.
         rows[:, at - 5 : at] = counts[:, None] << 1 >> [0, 7, 14, 21, 28] & 127 | [128, 128, 128, 128, 0]
-    return struct_list(len(rows), rows.tobytes())
+    return rows
 
 
 def _encode_struct(out: bytearray, fields: Struct) -> None:

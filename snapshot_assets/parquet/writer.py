@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from snapshot_assets.core.threads import in_order
 from snapshot_assets.parquet import footer
 from snapshot_assets.parquet.directory import FORMAT, PAGE, Band, Column, Directory, Group, page_hash
+from snapshot_assets.parquet.slices import first_slice
 from snapshot_assets.parquet.thrift import Struct
 
 T = TypeVar("T")
@@ -165,9 +166,8 @@ class ParquetSink:
         if not table.schema.equals(self._schema):
             raise ValueError(f"The table's schema is not the file's:\n{table.schema}\n{self._schema}")
         while table.num_rows:
-            part = table.slice(0, self._group_start + GROUP_ROWS - self.rows)
-            while (size := part.nbytes) > self._segment_bytes and part.num_rows > 1:
-                part = part.slice(0, (part.num_rows + 1) // 2)
+            room = self._group_start + GROUP_ROWS - self.rows
+            part, size = first_slice(table.slice(0, room), self._segment_bytes)
             if self._segment.size + size > self._segment_bytes:
                 self._end_segment()
             self._segment.add(part, size)

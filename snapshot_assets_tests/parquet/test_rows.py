@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.parquet import directory, thrift
 from snapshot_assets.parquet import writer as layout
-from snapshot_assets.parquet.rows import iter_rows, read_rows
+from snapshot_assets.parquet.rows import fetch_rows, read_rows
 from snapshot_assets.parquet.writer import ParquetSink
 
 SCALARS = [pa.string(), pa.large_string(), pa.int64(), pa.int32(), pa.float64(), pa.bool_(), pa.date32()]
@@ -163,11 +163,23 @@ def test_one_row_needs_few_of_the_pages(tmp_path):
         assert read_rows(path, [row]).equals(table.slice(row, 1))
 
 
-def test_many_rows_come_in_bounded_tables(tmp_path):
+def test_many_rows_come_in_bounded_tables(tmp_path, monkeypatch):
+    monkeypatch.setattr("snapshot_assets.parquet.rows.TABLE_BYTES", 2**20)
     table = records(20_000)
-    parts = list(iter_rows(write(tmp_path / "f", table, memory_mb=16), np.arange(20_000)))
+    parts = list(fetch_rows([(write(tmp_path / "f", table), np.arange(20_000))]))
     assert max(part.nbytes for part in parts) < 1.1 * 2**20
     assert pa.concat_tables(parts).equals(table)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_rows_of_many_files_that_are_laid_out_differently_come_in_order(tmp_path, workers):
+    table, random = records(9000), np.random.default_rng(1)
+    parts = [table.slice(start, size) for start, size in ((0, 1), (5, 130), (0, 9000), (4, 2), (900, 600))]
+    paths = [write(tmp_path / f"{number}", part, memory_mb=4) for number, part in enumerate(parts)]
+    asked = [(n, np.sort(random.integers(len(parts[n]), size=n % 4))) for n in random.integers(5, size=200)]
+    found = fetch_rows([(paths[n], rows) for n, rows in asked], ["tags", "serial", "pair"], workers)
+    expected = pa.concat_tables(parts[n].take(rows) for n, rows in asked)
+    assert pa.concat_tables(found).equals(expected.select(["tags", "serial", "pair"]))
 
 
 def test_no_flipped_byte_gives_a_wrong_row(tmp_path):
