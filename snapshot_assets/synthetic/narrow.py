@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot_assets.convert.citations import citations
 from snapshot_assets.convert.schema import arrow_schema, declared_columns, schema_version
 from snapshot_assets.core.files import atomic_file, hash_file
 from snapshot_assets.core.machine import usable_cores
@@ -29,14 +30,19 @@ from snapshot_assets.synthetic.files import (
     write_manifest,
 )
 from snapshot_assets.synthetic.graph import Graph
-from snapshot_assets.synthetic.text import Ints, Random, fill, offsets_of, pick
+from snapshot_assets.synthetic.text import Ints, Random, fill, offsets_of, pick, skewed
+from snapshot_assets.synthetic.words import GIVEN_NAMES, VOCABULARY_SIZE, stems
 from snapshot_assets.synthetic.works import LANGUAGES, TYPES
 
-KEPT = """id doi title publication_year ids language type cited_by_count is_retracted is_xpac referenced_works
-    updated_date"""
-COLUMNS = {name: shape for name, shape in declared_columns("works").items() if name in KEPT.split()}
+KEPT = """id doi title publication_year ids language type cited_by_count is_retracted is_pulled is_xpac
+    referenced_works updated_date"""
+COLUMNS = {name: shape for name, shape in declared_columns("works").items() if name in KEPT.split()} | {
+    "authorships": [{"author": {"display_name": "text"}, "raw_author_name": "text"}],
+    "locations": [{"doi": "text"}],
+}
 SCHEMA = arrow_schema("works", COLUMNS)
 BATCH_WORKS = 16_384
+COMMON_TITLES = ["Editorial", "Introduction", "Book reviews", "Table of contents", "Letter to the editor"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,23 @@ class NarrowCorpus:
     def ids(self, positions: npt.ArrayLike) -> Ints:
         """The IDs of works 0 to `works - 1`. The lower the position, the older and more cited the work."""
         return self.graph.ids(np.asarray(positions, np.int64))
+
+    def titles(self, positions: npt.ArrayLike) -> pa.Array:
+        """Eleven words that no other work is likely to have, or for one work in fifty, a common title."""
+        trait = partial(self.graph.trait, np.asarray(positions, np.int64))
+        first, second, third = (_phrases().take(trait(salt, VOCABULARY_SIZE)) for salt in (5, 6, 7))
+        common = trait(8, 50 * len(COMMON_TITLES))
+        return pc.coalesce(
+            pc.take(COMMON_TITLES, pa.array(common, mask=common >= len(COMMON_TITLES))),
+            fill("<first> of <second> in <third>", first=first, second=second, third=third),
+        )
+
+    def years(self, positions: npt.ArrayLike) -> Ints:
+        return self.graph.years(np.asarray(positions, np.int64))
+
+    def first_authors(self, positions: npt.ArrayLike) -> pa.Array:
+        """Each is a given name and a family name."""
+        return _names().take(self.graph.trait(np.asarray(positions, np.int64), 9, VOCABULARY_SIZE))
 
     def replace(self, share: float = 0.01, generation: int = 1) -> list[str]:
         """Give that share of the files new references and dates, as a release would. Returns their paths."""
@@ -93,11 +116,21 @@ class NarrowCorpus:
         pmids = fill("https://pubmed.ncbi.nlm.nih.gov/<pmid>", pmid=graph.pmids(positions))
         nothing = pa.nulls(size, pa.string())
         known = {"openalex": urls, "doi": dois, "pmid": pmids}
+        each, years = np.arange(size + 1), pa.array(graph.years(positions))
+        author = pc.make_struct(self.first_authors(positions), field_names=["display_name"])
+        authorships = pa.ListArray.from_arrays(
+            each, pc.make_struct(author, nothing, field_names=["author", "raw_author_name"])
+        )
+        preprints = fill("https://doi.org/10.1101/<n>", n=pa.array(positions, mask=positions % 30 > 0))
+        locations = pc.make_struct(pc.coalesce(preprints, dois), field_names=["doi"])
         columns = {
             "id": urls,
             "doi": dois,
-            "title": pick(random, ["A narrow work"], size),
-            "publication_year": graph.years(positions),
+            "title": self.titles(positions),
+            "publication_year": years,
+            "authorships": authorships,
+            "citation": citations(authorships, years),
+            "locations": pa.ListArray.from_arrays(each, locations),
             "ids": pc.make_struct(
                 *(known.get(k, nothing) for k in COLUMNS["ids"]), field_names=COLUMNS["ids"]
             ),
@@ -105,6 +138,7 @@ class NarrowCorpus:
             "type": pick(random, TYPES, size, 5),
             "cited_by_count": graph.expected_citations(positions),
             "is_retracted": random.random(size) < 0.002,
+            "is_pulled": random.random(size) < 0.002,
             "is_xpac": random.random(size) < 0.15,
             "referenced_works": pa.ListArray.from_arrays(offsets_of(counts), cited_urls),
             "updated_date": np.full(size, day),
@@ -121,6 +155,18 @@ def write_narrow(
     return corpus
 
 
+@cache
+def _phrases() -> pa.Array:
+    words = stems().take(skewed(np.random.default_rng(0), VOCABULARY_SIZE, 2 * VOCABULARY_SIZE))
+    return fill("<own> <a> <b>", own=stems(), a=words[:VOCABULARY_SIZE], b=words[VOCABULARY_SIZE:])
+
+
+@cache
+def _names() -> pa.Array:
+    given = pick(np.random.default_rng(0), GIVEN_NAMES, VOCABULARY_SIZE)
+    return fill("<given> <family>", given=given, family=pc.utf8_capitalize(stems()))
+
+
 def _record() -> DatasetRecord:
     return DatasetRecord(layout=Layout.JSONL, schema_version=schema_version(COLUMNS), columns=COLUMNS)
 
@@ -128,7 +174,7 @@ def _record() -> DatasetRecord:
 def _write_verified(root: Root, path: str, tables: Iterable[pa.Table]) -> str:
     name = path.removesuffix(".gz") + ".parquet"
     target = root.parquet / "works" / name
-    with atomic_file(target) as partial, ParquetSink(partial, SCHEMA) as sink:
+    with atomic_file(target) as hidden, ParquetSink(hidden, SCHEMA) as sink:
         for table in tables:
             sink.write(table)
     output = Output(name, sink.rows, target.stat().st_size, hash_file(target))
