@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from snapshot_assets.convert.strict_json import ArrowReader
 
-LONGEST_ABSTRACT = 1 << 26
-"""A small index can repeat a long word without end. Past this many characters there is no abstract."""
+GROWTH, LEEWAY = 8, 4096
+"""An abstract is at most that many times its index, plus the leeway. An index can repeat a long word
+without end, and the size of a block must follow from that of its source."""
+MOST_POSITIONS = 1 << 20
 
 _BLANKS = re.compile(r'("(?:[^"\\]|\\.)*+")|[ \t\r\n]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -28,6 +30,8 @@ def read_abstract(source: str) -> tuple[str, str | None]:
 
     Text that is no index is returned as it is, with no abstract.
     """
+    if source.count(",") > MOST_POSITIONS:
+        return source, None
     try:
         # Tuples of pairs, because words can repeat as keys.
         pairs = json.loads(source, object_pairs_hook=tuple)
@@ -40,8 +44,9 @@ def read_abstract(source: str) -> tuple[str, str | None]:
     placed = [(p, word) for word, places in pairs if type(places) is list for p in places if type(p) is int]
     placed.sort(key=lambda pair: pair[0])
     words = [word for _, word in placed]
-    text = " ".join(words) if words and sum(map(len, words)) <= LONGEST_ABSTRACT else None
     compact = _BLANKS.sub(r"\1", source) if re.search(r"\s", source) else source
+    fits = sum(map(len, words)) + len(words) <= GROWTH * len(compact) + LEEWAY
+    text = " ".join(words) if words and fits else None
     return compact, text and _SURROGATE.sub("\ufffd", text)
 
 
@@ -49,12 +54,13 @@ def read_spans(
     data: bytes | pa.Buffer, starts: np.ndarray, limits: np.ndarray
 ) -> tuple[Abstracts, np.ndarray]:
     """The plain indexes that begin at `starts`, and where each ends. Others are null, and end at -1."""
-    from snapshot_assets.convert.kernels.abstract import read_indexes
+    from snapshot_assets.convert.kernels.abstract import MOST_GROWTH, read_indexes
     from snapshot_assets.convert.kernels.pointers import SLACK
 
     room = int((limits - starts).sum())
     ends, offsets = np.empty_like(starts), np.zeros(len(starts) + 1, np.int32)
-    indexes, texts = np.empty(room + SLACK, np.uint8), np.empty(2 * room + 8 * len(starts) + SLACK, np.uint8)
+    indexes = np.empty(room + SLACK, np.uint8)
+    texts = np.empty(MOST_GROWTH * room + 8 * len(starts) + SLACK, np.uint8)
     source = np.frombuffer(data, np.uint8)
     source.flags.writeable = False  # one signature to compile
     size = read_indexes(source, starts, limits, ends, offsets, indexes, texts)

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -12,14 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.convert.abstracts import Abstracts, read_column, read_spans
+from snapshot_assets.convert.choose_reader import strict_reader
 from snapshot_assets.convert.citations import citations
 from snapshot_assets.convert.coerce_json import EXACT_FLOATS, BadLineError, Mender, Oddities
 from snapshot_assets.convert.dates import typed_dates
 from snapshot_assets.convert.recast import as_records, recast
-from snapshot_assets.convert.schema import EXTRA, INDEX, Columns, Shape, arrow_schema, arrow_type
-from snapshot_assets.convert.strict_json import RefusedLinesError, parse_fitting, strict_reader
+from snapshot_assets.convert.schema import (
+    EXTRA,
+    INDEX,
+    Columns,
+    Shape,
+    arrow_schema,
+    arrow_type,
+    narrowed_objects,
+)
+from snapshot_assets.convert.strict_json import ArrowReader, Reader, RefusedLinesError, Span, parse_fitting
+from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 
-Span = tuple[int, int]
 Arrays = dict[str, pa.Array]
 
 _INDEX_KEY = f'"{INDEX}"'.encode()
@@ -43,40 +53,57 @@ def line_spans(block: bytes, most: int = -1) -> list[Span]:
 class Converter:
     """Blocks go to a strict reader as they are, and those that it refuses are mended first.
 
-    `compiled` uses the kernels, which take half a second to load.
+    `compiled` uses the kernels, which take half a second to load. `columns` are those read for `kept`.
     """
 
-    def __init__(self, dataset: str, columns: Columns, compiled: bool = False) -> None:
-        self.schema = arrow_schema(dataset, columns)
+    def __init__(
+        self, dataset: str, columns: Columns, compiled: bool = False, kept: ColumnSet = EVERYTHING
+    ) -> None:
+        self.schema = arrow_schema(dataset, columns, kept)
         self.drift: Counter[str] = Counter()
         self.surrogates = 0
         self.mended_blocks = 0
         self._columns = columns
-        self._is_works = dataset == "works"
+        self._has_index = dataset == "works" and INDEX in columns
+        self._cites = dataset == "works" and kept.holds("citation")
+        self._narrowed = narrowed_objects(kept)
         self._compiled = compiled
         self._dates = [name for name, shape in columns.items() if shape in ("date", "timestamp")]
-        parsed = columns | dict.fromkeys(self._dates, "text")
-        self._mended_reader = strict_reader(pa.schema(arrow_type(parsed)), compiled)
-        # A `json` column that is not lifted out must be refused, even where it holds text.
-        self._clean_reader = strict_reader(pa.schema(arrow_type(_refusing_json(parsed))), compiled)
+        self._parsed = columns | dict.fromkeys(self._dates, "text")
         self._floats = list(_float_places(columns))
         self._holding_json = [
             name
             for name, shape in columns.items()
-            if _refusing_json(shape) != shape and not (self._is_works and name == INDEX)
+            if _refusing_json(shape) != shape and not (self._has_index and name == INDEX)
         ]
-        self._mender: Mender | None = None
         self._expect_odd = False
         self._counting = threading.Lock()
+
+    @cached_property
+    def _mended_reader(self) -> Reader:
+        return strict_reader(pa.schema(arrow_type(self._parsed)), self._compiled, self._narrowed)
+
+    @cached_property
+    def _clean_reader(self) -> Reader | None:
+        """None where every line must go through the mender."""
+        # A `json` column that is not lifted out must be refused, even where it holds text.
+        schema = pa.schema(arrow_type(_refusing_json(self._parsed)))
+        reader = strict_reader(schema, self._compiled, self._narrowed)
+        is_lax = isinstance(reader, ArrowReader) and reader.skips_unknown
+        return None if is_lax or (self._has_index and not self._compiled) else reader
+
+    @cached_property
+    def _mender(self) -> Mender:
+        return Mender(self._columns, self._narrowed)
 
     def from_lines(self, block: bytes, spans: list[Span] | None = None) -> pa.Table:
         spans = line_spans(block) if spans is None else spans
         if not spans:
             return self.schema.empty_table()
         refused: set[int] = set()
-        if not self._expect_odd and (self._compiled or not self._is_works):
+        if not self._expect_odd and self._clean_reader:
             try:
-                arrays, abstracts = self._read_clean(block, spans)
+                arrays, abstracts = self._read_clean(self._clean_reader, block, spans)
             except RefusedLinesError as error:
                 refused = set(error.rows)
             except pa.ArrowInvalid:
@@ -117,14 +144,12 @@ class Converter:
             mended, odd = self._read_mended(list(as_records(batch.select(refused))))
             arrays = mended | arrays
         for name in self._columns.keys() - arrays.keys():
-            arrays[name] = pa.nulls(len(batch), self.schema.field(name).type)
+            arrays[name] = pa.nulls(len(batch), arrow_type(self._columns[name]))
         return self._finish(arrays, odd)
 
-    def _read_clean(self, block: bytes, spans: list[Span]) -> tuple[Arrays, Abstracts | None]:
-        abstracts = None
-        if self._is_works:
-            block, abstracts = _lift_abstracts(block, spans)
-        table = self._clean_reader.read(block)
+    def _read_clean(self, reader: Reader, block: bytes, spans: list[Span]) -> tuple[Arrays, Abstracts | None]:
+        holes, abstracts = _lift_abstracts(block, spans) if self._has_index else ([], None)
+        table = reader.read(block, holes)
         if len(table) != len(spans):
             raise pa.ArrowInvalid("lines and records differ in number")
         arrays = _arrays(table)
@@ -138,7 +163,6 @@ class Converter:
         return arrays, abstracts
 
     def _read_mended(self, lines: list[bytes]) -> tuple[Arrays, Oddities]:
-        self._mender = self._mender or Mender(self._columns)
         self.mended_blocks += 1
         for thorough in (False, True):
             odd = Oddities()
@@ -161,8 +185,11 @@ class Converter:
 
     def _finish(self, arrays: Arrays, odd: Oddities, abstracts: Abstracts | None = None) -> pa.Table:
         rows = len(arrays["id"])
-        if self._is_works:
+        if self._has_index:
             arrays[INDEX], arrays["abstract"] = abstracts or read_column(arrays[INDEX], self._compiled)
+            if INDEX not in self.schema.names:
+                _keep_unread_indexes(arrays[INDEX], arrays["abstract"], odd)
+        if self._cites:
             arrays["citation"] = citations(arrays["authorships"], arrays["publication_year"])
         extras: list[bytes | None] = [None] * rows
         for row, values in odd.extras.items():
@@ -174,6 +201,12 @@ class Converter:
         return pa.Table.from_arrays([arrays[name] for name in self.schema.names], schema=self.schema)
 
 
+def _keep_unread_indexes(indexes: pa.Array, abstracts: pa.Array, odd: Oddities) -> None:
+    """An index that gave no abstract would otherwise be lost with its column. That is no drift."""
+    for row in pc.indices_nonzero(pc.and_(pc.not_equal(indexes, "{}"), abstracts.is_null())).to_pylist():
+        odd.extras.setdefault(row, {})[f"/{INDEX}"] = indexes[row].as_py()
+
+
 @contextmanager
 def _numbered_as(rows: list[int]) -> Iterator[None]:
     try:
@@ -182,8 +215,8 @@ def _numbered_as(rows: list[int]) -> Iterator[None]:
         raise BadLineError(rows[error.row], error.cause) from None
 
 
-def _lift_abstracts(block: bytes, spans: list[Span]) -> tuple[bytes, Abstracts]:
-    """A schema has no place for an object whose keys are data, so each index is replaced by a marker."""
+def _lift_abstracts(block: bytes, spans: list[Span]) -> tuple[list[Span], Abstracts]:
+    """The indexes and where they are. A schema has no place for an object whose keys are data."""
     starts = []
     for start, end in spans:
         key = block.rfind(_INDEX_KEY, start, end)
@@ -191,12 +224,7 @@ def _lift_abstracts(block: bytes, spans: list[Span]) -> tuple[bytes, Abstracts]:
         starts.append(colon.end() if colon else end)
     limits = np.array([end for _, end in spans], np.int64)
     abstracts, ends = read_spans(block, np.array(starts, np.int64), limits)
-    view, pieces, kept = memoryview(block), [], 0
-    for start, end in zip(starts, ends.tolist(), strict=True):
-        if end >= 0:
-            pieces.append(view[kept:start])
-            kept = end
-    return b"true".join([*pieces, view[kept:]]), abstracts
+    return [hole for hole in zip(starts, ends.tolist(), strict=True) if hole[1] >= 0], abstracts
 
 
 def _refusing_json(shape: Shape) -> Shape:

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw
 
-from snapshot_assets.convert.schema import INDEX, Columns, Shape, pointer_step
+from snapshot_assets.convert.schema import INDEX, Columns, Shape, field_path, pointer_step
 from snapshot_assets.convert.strict_json import LONGEST_DOCUMENT
 from snapshot_assets.core.errors import InputError
 
@@ -78,9 +78,9 @@ def decode_record(line: bytes) -> Any:
 
 
 class Mender:
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        self._checks = {name: _check(_encode(shape)) for name, shape in columns.items()}
+    def __init__(self, columns: Columns, narrowed: frozenset[str] = frozenset()) -> None:
+        self._columns, self._narrowed = columns, narrowed
+        self._checks = {name: _check(_encode(shape), name, narrowed) for name, shape in columns.items()}
 
     def mend(self, lines: list[bytes], odd: Oddities, thorough: bool) -> list[bytes]:
         """Lines that fit the schema, with `json` columns as text.
@@ -92,10 +92,10 @@ class Mender:
             line, surrogates = replace_surrogates(source)
             odd.surrogates += surrogates
             try:
-                fields, was_odd = self._mend_line(line, _Fitter(odd, row), thorough)
+                fields, was_odd = self._mend_line(line, _Fitter(odd, row, self._narrowed), thorough)
                 # The reader would find a repeated key, but it does not get to see a long line.
                 if len(encoded := _encode(fields)) > LONGEST_DOCUMENT and not thorough:
-                    encoded = _encode(self._mend_line(line, _Fitter(odd, row), True)[0])
+                    encoded = _encode(self._mend_line(line, _Fitter(odd, row, self._narrowed), True)[0])
             except (msgspec.DecodeError, ValueError) as error:
                 raise BadLineError(row, str(error)) from None
             except RecursionError:
@@ -113,6 +113,9 @@ class Mender:
         was_odd = False
         for name, raw in list(fields.items()):
             shape = self._columns.get(name)
+            if shape is None and self._narrowed:
+                del fields[name]
+                continue
             if shape == "json":
                 text = bytes(raw).decode()
                 # An abstract index that came as text is that text; `read_abstract` compacts the others.
@@ -140,6 +143,7 @@ class Mender:
 class _Fitter:
     odd: Oddities
     row: int
+    narrowed: frozenset[str]
 
     def fit(self, value: Any, shape: Shape | None, path: tuple[str | int, ...]) -> Any:
         kind = type(value)
@@ -147,6 +151,8 @@ class _Fitter:
             return None
         if kind is dict and type(shape) is dict:
             fitted = {}
+            if self.narrowed and ".".join(step for step in path if isinstance(step, str)) in self.narrowed:
+                value = {name: inner for name, inner in value.items() if name in shape}
             for name, inner in value.items():
                 place = shape.get(name)
                 if place != "text" or type(inner) is not str:
@@ -194,17 +200,19 @@ def _quotes(text: bytes) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _check(shape: bytes) -> Callable[[Raw], object]:
-    return msgspec.json.Decoder(_strict(msgspec.json.decode(shape))).decode
+def _check(shape: bytes, path: str, narrowed: frozenset[str]) -> Callable[[Raw], object]:
+    return msgspec.json.Decoder(_strict(msgspec.json.decode(shape), path, narrowed)).decode
 
 
-def _strict(shape: Shape) -> Any:
+def _strict(shape: Shape, path: str, narrowed: frozenset[str]) -> Any:
     """A msgspec type that takes only what the reader takes exactly."""
     if isinstance(shape, dict):
-        fields = [(f"f{place}", _strict(inner), None) for place, inner in enumerate(shape.values())]
         names = {f"f{place}": name for place, name in enumerate(shape)}
-        return msgspec.defstruct("Fields", fields, rename=names, forbid_unknown_fields=True, gc=False) | None
+        kinds = [_strict(inner, field_path(path, name), narrowed) for name, inner in shape.items()]
+        fields = [(field, kind, None) for field, kind in zip(names, kinds, strict=True)]
+        whole = path not in narrowed
+        return msgspec.defstruct("Fields", fields, rename=names, forbid_unknown_fields=whole, gc=False) | None
     if isinstance(shape, list):
-        return list[_strict(shape[0])] | None  # type: ignore[misc]
+        return list[_strict(shape[0], path, narrowed)] | None  # type: ignore[misc]
     scalar = _STRICT_SCALARS.get(shape, str)
     return scalar and scalar | None

@@ -16,6 +16,7 @@ import xxhash
 
 from snapshot_assets.convert.dates import instant
 from snapshot_assets.convert.works import WORKS
+from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 
 Shape = Any
 Columns = dict[str, Shape]
@@ -52,8 +53,32 @@ def declared_columns(dataset: str) -> Columns:
     return dict(WORKS if dataset == "works" else _COMMON)
 
 
-def added_columns(dataset: str) -> tuple[str, ...]:
-    return ("abstract", "citation", EXTRA) if dataset == "works" else (EXTRA,)
+def added_columns(dataset: str, kept: ColumnSet = EVERYTHING) -> tuple[str, ...]:
+    return (*filter(kept.holds, ("abstract", "citation") if dataset == "works" else ()), EXTRA)
+
+
+def narrow(columns: Columns, kept: ColumnSet) -> Columns:
+    """The part of `columns` that must be read for this set. The abstract is made from its index."""
+
+    def part(shape: Shape, path: str) -> Shape:
+        if kept.holds(path) or (path == INDEX and kept.holds("abstract")):
+            return shape
+        if isinstance(shape, list):
+            return [item] if (item := part(shape[0], path)) else None
+        fields = shape.items() if isinstance(shape, dict) else ()
+        return {name: own for name, inner in fields if (own := part(inner, field_path(path, name)))}
+
+    return dict(part(columns, ""))
+
+
+def narrowed_objects(kept: ColumnSet) -> frozenset[str]:
+    """The paths of the objects that have keys left out on purpose. The record's own is the empty one."""
+    above = {".".join(path.split(".")[:depth]) for path in kept.paths for depth in range(path.count(".") + 1)}
+    return frozenset(path for path in above if not kept.holds(path))
+
+
+def field_path(parent: str, name: str) -> str:
+    return f"{parent}.{name}" if parent else name
 
 
 def arrow_type(shape: Shape) -> pa.DataType:
@@ -65,12 +90,13 @@ def arrow_type(shape: Shape) -> pa.DataType:
     return _SCALARS[shape]
 
 
-def arrow_schema(dataset: str, columns: Columns) -> pa.Schema:
-    return pa.schema(list(arrow_type(columns | dict.fromkeys(added_columns(dataset), "text"))))
+def arrow_schema(dataset: str, columns: Columns, kept: ColumnSet = EVERYTHING) -> pa.Schema:
+    stored = {name: shape for name, shape in columns.items() if name != INDEX or kept.holds(INDEX)}
+    return pa.schema(list(arrow_type(stored | dict.fromkeys(added_columns(dataset, kept), "text"))))
 
 
-def schema_version(columns: Columns) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(columns))
+def schema_version(columns: Columns, kept: ColumnSet = EVERYTHING) -> str:
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(columns if kept.is_all else [columns, kept.name]))
 
 
 def pointer_step(name: str) -> str:

@@ -10,14 +10,16 @@ from typing import Any, cast
 
 import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 import xxhash
 from isal import igzip, isal_zlib
 
-from snapshot_assets.convert.blocks import Converter, Span, line_spans
+from snapshot_assets.convert.blocks import Converter, line_spans
 from snapshot_assets.convert.coerce_json import BadLineError, decode_record
 from snapshot_assets.convert.recast import as_records
+from snapshot_assets.convert.strict_json import Span
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.parquet.batches import open_streaming as open_streaming
+from snapshot_assets.parquet.batches import read_batches
 
 BLOCK_BYTES = 16 << 20
 MOST_BLOCK_ROWS = 16384
@@ -155,22 +157,11 @@ def _readable_lines(path: Path) -> int:
     return count
 
 
-def open_streaming(path: Path) -> pq.ParquetFile:
-    """By default Arrow would buffer a whole row group."""
-    return pq.ParquetFile(
-        path,
-        buffer_size=1 << 18,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit="us",
-        page_checksum_verification=True,
-    )
-
-
 def _read_parquet(path: Path, block_bytes: int) -> Generator[Rows]:
     try:
         with open_streaming(path) as file:
             total, done, size = file.metadata.num_rows, 0, path.stat().st_size
-            for batch in file.iter_batches(max(16, block_bytes >> 13), use_threads=False):
+            for batch in read_batches(file, block_bytes):
                 yield Rows(batch, size * done // total)
                 done += len(batch)
     except (pa.ArrowException, OSError) as error:

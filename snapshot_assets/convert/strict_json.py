@@ -1,8 +1,7 @@
 """Reading JSON Lines strictly: a reader raises `ArrowInvalid` rather than lose a value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from importlib.util import find_spec
 from itertools import groupby
 from typing import Protocol
 
@@ -12,6 +11,8 @@ import pyarrow.json
 
 LONGEST_DOCUMENT = 900_000
 """Arrow refuses a line of a megabyte."""
+
+Span = tuple[int, int]
 
 
 class RefusedLinesError(pa.ArrowInvalid):  # type: ignore[misc]
@@ -25,31 +26,28 @@ class RefusedLinesError(pa.ArrowInvalid):  # type: ignore[misc]
 class Reader(Protocol):
     schema: pa.Schema
 
-    def read(self, content: bytes) -> pa.Table: ...
+    def read(self, content: bytes, holes: Sequence[Span] = ()) -> pa.Table:
+        """Each of `holes` is read as `true`. They ascend, a line has one at most, and none is shorter."""
 
 
 @dataclass
 class ArrowReader:
     schema: pa.Schema
+    skips_unknown: bool = False
+    """Arrow cannot be told where to pass over unknown keys, so the caller must have checked the others."""
 
-    def read(self, content: bytes | pa.Buffer) -> pa.Table:
+    def read(self, content: bytes | pa.Buffer, holes: Sequence[Span] = ()) -> pa.Table:
         if not len(content):
             return self.schema.empty_table()
+        if holes:
+            view, edges = memoryview(content), [0, *(edge for hole in holes for edge in hole), len(content)]
+            content = b"true".join(view[low:high] for low, high in zip(edges[::2], edges[1::2], strict=True))
+        unknown = "ignore" if self.skips_unknown else "error"
         return pyarrow.json.read_json(
             pa.BufferReader(content),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=self.schema, unexpected_field_behavior="error"),
+            pyarrow.json.ParseOptions(explicit_schema=self.schema, unexpected_field_behavior=unknown),
         )
-
-
-@lru_cache(maxsize=8)
-def strict_reader(schema: pa.Schema, compiled: bool) -> Reader:
-    """simdjson is installed only where it has wheels, and needs the kernel."""
-    if not (compiled and find_spec("cysimdjson")):
-        return ArrowReader(schema)
-    from snapshot_assets.convert.tape import TapeReader
-
-    return TapeReader(schema)
 
 
 def parse_fitting(lines: list[bytes], reader: Reader) -> pa.Table:

@@ -1,11 +1,14 @@
 """JSON Lines as a table by way of simdjson's tape: as strict as Arrow's reader, and three times as fast."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from snapshot_assets.convert.kernels.pointers import SLACK, Array
 from snapshot_assets.convert.kernels.tape import BOOL, FLOAT, INT, LIST, NODE, STRUCT, TEXT, deal_lines
-from snapshot_assets.convert.strict_json import RefusedLinesError
+from snapshot_assets.convert.schema import field_path
+from snapshot_assets.convert.strict_json import RefusedLinesError, Span
 
 MOST_REFUSED = 512
 HEADROOM = 1.25
@@ -28,13 +31,16 @@ _FIRST_COLUMN = 2  # after the list of records, and a record
 class TapeReader:
     """Sizes its buffers by the blocks that it has seen, and reads a block again if they were too small."""
 
-    def __init__(self, schema: pa.Schema) -> None:
+    def __init__(self, schema: pa.Schema, narrowed: frozenset[str] = frozenset()) -> None:
         self.schema = schema
         fields, parents, lists = [pa.field("", pa.list_(pa.struct(schema)))], [0], [0]
+        paths = [""]
         for number, field in enumerate(fields):  # breadth first, so it grows as it goes
             for child in range(field.type.num_fields):
                 fields.append(field.type.field(child))
                 parents.append(number)
+                is_item = pa.types.is_list(field.type)
+                paths.append(paths[number] if is_item else field_path(paths[number], fields[-1].name))
                 lists.append(number if pa.types.is_list(field.type) else lists[number])
         self._lists = np.array(lists)
         """A node has a slot for each item of the nearest list above it."""
@@ -45,11 +51,14 @@ class TapeReader:
         nodes["kind"], nodes["parent"], nodes["slot"] = [_KINDS[kind.id] for kind in self._types], parents, -1
         nodes["children"] = np.searchsorted(parents[1:], range(len(fields))) + 1
         nodes["children_end"] = nodes["children"] + [kind.num_fields for kind in self._types]
+        nodes["narrowed"] = [path in narrowed for path in paths]
         nodes["name_size"] = [len(name) for name in names]
         nodes["name"] = np.cumsum(nodes["name_size"]) - nodes["name_size"]
         self._recent_sizes = np.zeros(len(fields))
 
-    def read(self, content: bytes) -> pa.Table:
+    def read(self, content: bytes, holes: Sequence[Span] = ()) -> pa.Table:
+        lines, edges = np.frombuffer(content, np.uint8), np.array([*holes, (len(content), 0)], np.int64)
+        lines.flags.writeable = False  # one signature to compile
         sizes, refused = self._recent_sizes * HEADROOM, np.empty(MOST_REFUSED, np.int64)
         while True:
             nodes = self._nodes.copy()
@@ -57,7 +66,7 @@ class TapeReader:
             nodes["most_slots"] = sizes[self._lists] + SPARE_SLOTS
             nodes["most_size"] = (sizes + SPARE_BYTES) * is_text
             arena = _allocate(nodes)
-            if count := deal_lines(np.frombuffer(content, np.uint8), nodes, self._names, refused):
+            if count := deal_lines(lines, edges, nodes, self._names, refused):
                 raise RefusedLinesError(refused[:count].tolist() if count < len(refused) else [])
             sizes = nodes["size"]
             overflowed = (sizes[self._lists] > nodes["most_slots"]) | is_text & (sizes > nodes["most_size"])

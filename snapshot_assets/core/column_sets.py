@@ -6,6 +6,7 @@ A field is named by its path, with dots and no mark for lists: `authorships.auth
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from snapshot_assets.core.errors import InputError
@@ -66,7 +67,7 @@ class ColumnSet:
         """The fields that were named one by one."""
         return [word for word in self.name.split(",") if word not in (ALL, *SETS)]
 
-    @property
+    @cached_property
     def paths(self) -> frozenset[str]:
         """The fields that are kept whole. It has no meaning for `all`."""
         paths = {path for word in self.name.split(",") for path in SETS.get(word, [word])}
@@ -75,6 +76,9 @@ class ColumnSet:
     def holds(self, path: str) -> bool:
         """Whether this field is kept, with everything below it."""
         return self.is_all or any(f"{path}.".startswith(f"{kept}.") for kept in self.paths)
+
+
+EVERYTHING = ColumnSet()
 
 
 def set_holding(path: str) -> str:

@@ -150,7 +150,7 @@ class ParquetSink:
     def __init__(self, path: Path, schema: pa.Schema, memory_mb: int = 1000, threads: int = 1) -> None:
         self.rows = 0
         self._schema, self._threads = schema, threads
-        self._footer, self._columns = _empty_file(schema.serialize().to_pybytes())
+        self._footer, self._columns = empty_file(schema.serialize().to_pybytes())
         self._group_bytes = min(memory_mb << 18, 512 << 20)
         self._segment_bytes = min(self._group_bytes // 4, SEGMENT_BYTES)
         self._segment = _OpenSegment()
@@ -173,7 +173,7 @@ class ParquetSink:
             self._segment.add(part, size)
             self.rows += part.num_rows
             if self.rows - self._group_start >= GROUP_ROWS or self._held_bytes >= self._group_bytes:
-                self._end_group()
+                self.end_group()
             table = table.slice(part.num_rows)
 
     def _end_segment(self) -> None:
@@ -195,7 +195,8 @@ class ParquetSink:
             alike.setdefault(_paging(values, len(column.leaf_types)), {})[number] = column
         return [_OpenBand(columns, paging, self._group_start) for paging, columns in alike.items()]
 
-    def _end_group(self) -> None:
+    def end_group(self) -> None:
+        """Close the row group here. One closes by itself when it is full."""
         self._end_segment()
         if not self._bands:
             return
@@ -221,13 +222,13 @@ class ParquetSink:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         with self._file:
             if error is None:
-                self._end_group()
+                self.end_group()
                 directory = Directory(self._schema.serialize().to_pybytes(), self._columns, self._groups)
                 self._file.write(directory.encode() + footer.ending(self._footer, self._row_groups))
 
 
 @lru_cache(maxsize=32)
-def _empty_file(serialised_schema: bytes) -> tuple[Struct, list[Column]]:
+def empty_file(serialised_schema: bytes) -> tuple[Struct, list[Column]]:
     """The footer that Arrow would give a file with no rows, and its columns."""
     sink = io.BytesIO()
     with pq.ParquetWriter(sink, pa.ipc.read_schema(pa.py_buffer(serialised_schema))) as writer:

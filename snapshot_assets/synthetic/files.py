@@ -61,5 +61,5 @@ def write_manifest(root: Root, dataset: str, layout: Layout, sources: Iterable[S
     if layout is Layout.LEGACY:
         write_json(root.raw / folder / "manifest", {"entries": entries, "meta": totals})
     else:
-        heading = {"date": RELEASE_DATE, "format": "jsonl", "entity": dataset}
+        heading = {"date": RELEASE_DATE, "format": layout.source_format, "entity": dataset}
         write_json(root.raw / folder / "manifest.json", {**heading, **totals, "files": entries})

@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,7 @@ class SyntheticRelease:
     sizes: tuple[int, ...]
     """The rows of each works file, oldest first."""
     seed: int = 0
+    mean_references: float = StoryGraph.mean_references
 
     @classmethod
     def of(
@@ -54,7 +55,7 @@ class SyntheticRelease:
 
     @property
     def graph(self) -> StoryGraph:
-        return StoryGraph(sum(self.sizes), self.seed)
+        return StoryGraph(sum(self.sizes), self.seed, self.mean_references)
 
     @property
     def work_ids(self) -> Ints:
@@ -133,6 +134,7 @@ def write_release(
     datasets: Iterable[str] = DATASETS,
     layout: Layout = Layout.JSONL,
     workers: int | None = None,
+    mean_references: float = StoryGraph.mean_references,
 ) -> SyntheticRelease:
     """Write raw files, manifests and a log of removed works under a root.
 
@@ -143,6 +145,7 @@ def write_release(
     if layout is Layout.PARQUET or not set(datasets) <= set(DATASETS):
         raise InputError(f"A synthetic release is JSON Lines, and its datasets are {', '.join(DATASETS)}.")
     release = SyntheticRelease.of(works, seed=seed, files=files, sizes=sizes)
+    release = replace(release, mean_references=mean_references)
     pools = entities.Entities(release.graph.works, seed)
     for dataset in datasets:
         if dataset == "works":

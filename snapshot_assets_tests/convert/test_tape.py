@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snapshot_assets.convert import strict_json
+from snapshot_assets.convert import choose_reader
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.coerce_json import BadLineError, Mender
 from snapshot_assets.convert.schema import arrow_type, declared_columns
@@ -109,15 +109,15 @@ def test_threads_share_a_reader():
 
 def test_real_works_convert_alike_with_and_without_simdjson(real_data, monkeypatch):
     def converted():
-        strict_json.strict_reader.cache_clear()
+        choose_reader.strict_reader.cache_clear()
         converter = Converter("works", declared_columns("works"), compiled=True)
-        strict_json.strict_reader.cache_clear()
         tables = [block.convert(converter) for raw in files for block in read_blocks(raw, 1 << 18)]
+        choose_reader.strict_reader.cache_clear()
         assert 0 < converter.mended_blocks < len(tables)
         return pa.concat_tables(tables), type(converter._clean_reader)
 
     files = [*(real_data / "release-2026").rglob("works/*/part_*.gz"), real_data / "odd-works.jsonl.gz"]
     fast, reader = converted()
-    monkeypatch.setattr(strict_json, "find_spec", lambda name: None)
+    monkeypatch.setattr(choose_reader, "tape_works", lambda: False)
     assert reader is tape.TapeReader
     assert converted() == (fast, ArrowReader)

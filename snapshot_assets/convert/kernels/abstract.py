@@ -6,7 +6,6 @@ It declines anything else, and leaves escapes as they are for the JSON parser th
 import numpy as np
 
 from snapshot_assets.convert.kernels.pointers import (
-    SLACK,
     Array,
     Pointer,
     address,
@@ -19,6 +18,8 @@ from snapshot_assets.convert.kernels.pointers import (
 QUOTE, BACKSLASH, COMMA, COLON, SPACE, ZERO = b'"\\,: 0'
 OPEN, CLOSE, OPEN_LIST, CLOSE_LIST = b"{}[]"
 MOST_WORDS = 1 << 16
+MOST_GROWTH = 2
+"""It declines a text of more than this many times its index, so the size of its output is known."""
 _HEAD = np.frombuffer(b'{"":"', np.uint8)
 
 
@@ -117,7 +118,7 @@ def read_indexes(
     words, size, text_size = pointer(address(table), np.int32), 0, 0
     for row in range(len(starts)):
         end, grown, used, length = _read_index(source, starts[row], limits[row], compact, size, words)
-        ends[row] = end if text_size + length + 8 + SLACK <= len(texts) else -1
+        ends[row] = end if length <= MOST_GROWTH * (grown - size) else -1
         if ends[row] >= 0:
             size = grown
             text_size = _write_text(address(texts), text_size, address(indexes), words, used)

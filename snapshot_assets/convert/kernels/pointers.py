@@ -1,6 +1,7 @@
 """Raw memory for the kernels. Indexing an array costs Numba a test for negative numbers at every byte."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,7 +18,11 @@ SLACK = 16
 
 
 def kernel(function: F) -> F:
-    return cast(F, njit(function, cache=True, nogil=True, no_cfunc_wrapper=True))
+    """Compiled once and kept on disk, or once in each process where no folder can be written."""
+    compiled = njit(function, nogil=True, no_cfunc_wrapper=True)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def step(function: F) -> F:

@@ -15,13 +15,16 @@ from numba import types
 from snapshot_assets.convert.kernels.pointers import Array, Pointer, address, copy, kernel, pointer, step
 
 STRUCT, LIST, TEXT, INT, FLOAT, BOOL = b'{["ldt'
-END_STRUCT, END_LIST, FALSE, NULL, RETURN, NEWLINE = b"}]fn\r\n"
+END_STRUCT, END_LIST, FALSE, NULL, UNSIGNED, RETURN, NEWLINE = b"}]fnu\r\n"
+TRUE = int.from_bytes(b"true", "little")
 PAYLOAD = (1 << 56) - 1
 
 NODE = np.dtype(
     [
         # A place in the schema. Node 0 is the list of records, and the children of a node are neighbours.
         *((name, np.int32) for name in ("kind", "parent", "children", "children_end", "name", "name_size")),
+        # Whether keys that are not among its children are passed over.
+        ("narrowed", np.int32),
         # Keys nearly always come in the same order, so the one that came next before is tried first.
         *((name, np.int32) for name in ("first_seen", "next_seen")),
         # Its latest slot, its slots that are not null, and the bytes or items that those hold.
@@ -44,6 +47,7 @@ _new_parser = _external("cysimdjson_parser_new", types.int64, 0)
 _free_parser = _external("cysimdjson_parser_del", types.void, 1)
 _parse_fails = _external("cysimdjson_parser_parse", types.uint8, 4)
 _find = _external("memchr", types.int64, 3)
+_move = _external("memmove", types.int64, 3)
 
 
 @step
@@ -69,6 +73,15 @@ def _field(nodes: Array, names: int, parent: int, guess: int, key: int) -> int:
 
 
 @step
+def _after(tape: Pointer, at: int) -> int:
+    """Where the value at that place ends."""
+    kind = tape[at] >> 56
+    if kind in (STRUCT, LIST):
+        return int(tape[at] & 0xFFFFFFFF)
+    return at + (2 if kind in (INT, UNSIGNED, FLOAT) else 1)
+
+
+@step
 def _deal(tape: Pointer, strings: int, nodes: Array, names: int) -> bool:
     """One record, or False where it has a value with no exact place. Past a buffer's room it only counts."""
     at, parent, previous = 1, 0, 0
@@ -85,6 +98,9 @@ def _deal(tape: Pointer, strings: int, nodes: Array, names: int) -> bool:
         else:
             guess = nodes[previous].next_seen if previous else holder.first_seen
             place, slot = _field(nodes, names, parent, guess, strings + (tape[at] & PAYLOAD)), holder.slot
+            if not place and holder.narrowed:
+                at = _after(tape, at + 1)
+                continue
             if not place or nodes[place].slot == slot:
                 return False
             if previous:
@@ -123,18 +139,27 @@ def _deal(tape: Pointer, strings: int, nodes: Array, names: int) -> bool:
 
 
 @kernel
-def deal_lines(lines: Array, nodes: Array, names: Array, refused: Array) -> int:
+def deal_lines(lines: Array, holes: Array, nodes: Array, names: Array, refused: Array) -> int:
     """Fills the buffers that `nodes` point to, which start as zeros.
 
+    Each of `holes`, a start and an end, is read as `true`. The last one starts at the end of `lines`.
     Lines that do not fit spoil them. It lists those in `refused`, until that is full, and returns how many.
     """
     parser, root = _new_parser(), np.zeros(2, np.int64)
     start, end, row, count = address(lines), address(lines) + len(lines), 0, 0
+    patched, hole = np.empty(len(lines), np.uint8), 0
     while start < end and count < len(refused):
         stop = _find(start, NEWLINE, end - start) or end
         first = pointer(start, np.uint8)[0]
         if stop - start > (first == RETURN):
-            taken = first == STRUCT and not _parse_fails(parser, address(root), start, stop - start)
+            line, size = start, stop - start
+            if address(lines) + holes[hole, 0] < stop:
+                head, rest = address(lines) + holes[hole, 0] - start, address(lines) + holes[hole, 1]
+                line, size, hole = address(patched), head + 4 + stop - rest, hole + 1
+                _move(line, start, head)
+                pointer(line + head, np.int32)[0] = TRUE
+                _move(line + head + 4, rest, stop - rest)
+            taken = first == STRUCT and not _parse_fails(parser, address(root), line, size)
             if taken:
                 document = pointer(root[0], np.int64)  # its tape, then its strings
                 taken = _deal(pointer(document[0], np.int64), document[1], nodes, address(names))
@@ -142,6 +167,7 @@ def deal_lines(lines: Array, nodes: Array, names: Array, refused: Array) -> int:
             row, count = row + 1, count + (not taken)
         start = stop + 1
     _free_parser(parser)
+    patched[:0] = root[0]  # Numba frees an array after its last use, whoever has its address
     for node in nodes[1:]:
         if node.kind in (TEXT, LIST):  # a null ends where the value before it does
             ends = pointer(node.values, np.int32)
