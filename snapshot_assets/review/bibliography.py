@@ -1,15 +1,19 @@
 """The bibliographic fields of works as flat columns, whichever of their source columns are there."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot_assets.core.column_sets import AUTHOR_NAMES
 from snapshot_assets.core.identifiers import DOI_PREFIX, PMID_PREFIX
+from snapshot_assets.review.cells import visible
+from snapshot_assets.review.markup import plain_texts
+from snapshot_assets.review.names import family_first
 
 TEXT, TEXTS = pa.string(), pa.list_(pa.string())
-AUTHOR_NAMES = ("authorships.author.display_name", "authorships.raw_author_name")
 SOURCE = "primary_location.source"
 
 FIELDS: dict[str, tuple[pa.DataType, tuple[str, ...]]] = {
@@ -19,7 +23,6 @@ FIELDS: dict[str, tuple[pa.DataType, tuple[str, ...]]] = {
     "title": (TEXT, ("title", "display_name")),
     "authors": (TEXTS, AUTHOR_NAMES),
     "author_orcids": (TEXTS, ("authorships.author.orcid",)),
-    "author_ids": (TEXTS, ("authorships.author.id",)),
     "first_author": (TEXT, AUTHOR_NAMES),
     "year": (pa.int64(), ("publication_year",)),
     "date": (TEXT, ("publication_date",)),
@@ -31,27 +34,22 @@ FIELDS: dict[str, tuple[pa.DataType, tuple[str, ...]]] = {
     "issn": (TEXT, (f"{SOURCE}.issn_l",)),
     "issns": (TEXTS, (f"{SOURCE}.issn",)),
     "publisher": (TEXT, (f"{SOURCE}.host_organization_name",)),
-    "publisher_id": (TEXT, (f"{SOURCE}.host_organization",)),
     "volume": (TEXT, ("biblio.volume",)),
     "issue": (TEXT, ("biblio.issue",)),
     "first_page": (TEXT, ("biblio.first_page",)),
     "last_page": (TEXT, ("biblio.last_page",)),
     "abstract": (TEXT, ("abstract",)),
     "keywords": (TEXTS, ("keywords.display_name",)),
+    "mesh": (TEXTS, ("mesh.descriptor_name",)),
+    "oa_url": (TEXT, ("open_access.oa_url",)),
     "url": (TEXT, ("primary_location.landing_page_url",)),
     "cited_by_count": (pa.int64(), ("cited_by_count",)),
-    "is_retracted": (pa.bool_(), ("is_retracted",)),
+    "is_retracted": (pa.bool_(), ("is_retracted", "is_pulled")),
 }
-"""Each field's type and its sources, of which the first with a value counts."""
+"""Each field's type and its sources, of which the first with a value counts. Any source sets a flag."""
 
 PREFIXES = {"doi": DOI_PREFIX, "pmid": PMID_PREFIX}
-KEPT_WHOLE = (
-    r"(?i)^\S*$|,|\b(and|for|of|the|&|group|consortium|collaborat\w+|committee|investigators|team|network|society"
-    r"|association|organi[sz]ation|institute|university|council|commission|agency|department|ministry|cent(re|er))\b"
-)
-"""One word, a name that is inverted already, or an organisation."""
-SUFFIX = r"^(Jr\.?|Sr\.?|II|III|IV), (.+) (\S+)$"
-PARTICLE = r"^([^,]+), (.+?) ((?:(?:[Vv][ao]n|de[lnr]?|De|della|d[aiou]|d[ao]s|te[nr]|l[ae]|al|bin) ?)+)$"
+MARKED_UP = ("title", "abstract", "venue", "publisher", "authors", "first_author", "keywords", "mesh")
 
 
 def source_paths(fields: Iterable[str]) -> set[str]:
@@ -59,9 +57,9 @@ def source_paths(fields: Iterable[str]) -> set[str]:
 
 
 def bibliography(works: pa.Table, fields: Iterable[str] = FIELDS) -> pa.Table:
-    """One row for each work. Blank text is null, and a list is empty rather than null.
+    """One row for each work. Text is plain, blank text is null, and a list is empty rather than null.
 
-    Authors are `Family, Given`. Their ORCIDs and IDs line up with them, so those three lists can hold nulls.
+    Authors are `Family, Given`, and their ORCIDs line up with them. Lists can hold nulls.
     """
     return pa.table({field: _field(works, field) for field in fields})
 
@@ -72,15 +70,30 @@ def _field(works: pa.Table, field: str) -> pa.Array:
     if not found:
         blank = pa.nulls(len(works), kind)
         return blank.fill_null([]) if kind == TEXTS else blank
-    choices = [values.cast(TEXT if kind == TEXTS else kind) for values, _ in found]
+    choices, offsets = [values.cast(TEXT if kind == TEXTS else kind) for values, _ in found], found[0][1]
+    if kind == pa.bool_():
+        return reduce(pc.or_, (choice.fill_null(False) for choice in choices))
+    if field == "first_author" and offsets is not None:
+        choices = [names.take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0)) for names in choices]
     values = pc.coalesce(*(_trimmed(choice) if choice.type == TEXT else choice for choice in choices))
+    if values.type == TEXT:
+        values = _trimmed(visible(plain_texts(values) if field in MARKED_UP else values))
     if field in PREFIXES:
-        return pc.replace_substring(values, PREFIXES[field], "", max_replacements=1)
-    if (offsets := found[0][1]) is None:
+        values = pc.replace_substring(values, PREFIXES[field], "", max_replacements=1)
+    if paths == AUTHOR_NAMES:
+        values = family_first(values)
+    if kind != TEXTS or offsets is None:
         return values
-    if field == "first_author":
-        return _inverted(values.take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0)))
-    return pa.ListArray.from_arrays(offsets, _inverted(values) if field == "authors" else values)
+    return pa.ListArray.from_arrays(offsets, _once_each(values, offsets) if field == "mesh" else values)
+
+
+def _once_each(values: pa.Array, offsets: np.ndarray) -> pa.Array:
+    """Null for each repeat within a work. A MeSH heading is listed once for each of its qualifiers."""
+    works = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    keys = works << 32 | pc.dictionary_encode(values, "encode").indices.to_numpy()
+    first = np.zeros(len(values), bool)
+    first[np.unique(keys, return_index=True)[1]] = True
+    return pc.if_else(first, values, None)
 
 
 def _descend(works: pa.Table, path: str) -> tuple[pa.Array, np.ndarray | None] | None:
@@ -104,15 +117,3 @@ def _trimmed(texts: pa.Array) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
     blank = pc.equal(pc.binary_length(texts), 0)
     return pc.if_else(blank, None, texts) if blank.true_count else texts
-
-
-def _inverted(names: pa.Array) -> pa.Array:
-    """OpenAlex has `Jan van der Berg`; reference managers want `van der Berg, Jan`."""
-    words = pc.split_pattern(names, " ", max_splits=1, reverse=True)
-    family = pc.binary_join(pc.list_slice(words, 1), "")
-    inverted = pc.binary_join_element_wise(family, pc.list_element(words, 0), ", ")
-    for pattern, replacement in ((SUFFIX, r"\3 \1, \2"), (PARTICLE, r"\3 \1, \2")):
-        if (matched := pc.match_substring_regex(inverted, pattern).fill_null(False)).true_count:
-            mended = pc.replace_substring_regex(inverted.filter(matched), pattern, replacement)
-            inverted = pc.replace_with_mask(inverted, matched, mended)
-    return pc.if_else(pc.match_substring_regex(names, KEPT_WHOLE), names, inverted)

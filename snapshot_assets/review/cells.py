@@ -13,6 +13,7 @@ Text: TypeAlias = pa.Array | pa.ChunkedArray
 BREAKS = r"[\x00-\x1f\x7f\x{85}\x{2028}\x{2029}]"
 NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 UNSEEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+UNSEEN_GAPS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x85]+"
 XML_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 
@@ -53,6 +54,12 @@ def where_matching(texts: Text, pattern: str, change: Callable[[Text], Text]) ->
     )
 
 
+def mapped(texts: Text, change: Callable[[str], str]) -> pa.Array:
+    """A Python function, called once for each distinct text."""
+    coded = pc.dictionary_encode(whole(texts))
+    return pa.array(map(change, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
 def replaced(texts: Text, replacements: dict[str, str]) -> Text:
     for old, new in replacements.items():
         texts = pc.replace_substring(texts, old, new)
@@ -66,11 +73,12 @@ def one_line(texts: Text) -> Text:
 
 
 def visible(texts: Text) -> Text:
-    """Without the control characters that a browser draws as boxes. Libraries put some around "The"."""
-    spaces = dict.fromkeys("\x0b\x0c\x85", " ")
-    return where_matching(
-        texts, UNSEEN, lambda few: pc.replace_substring_regex(replaced(few, spaces), UNSEEN, "")
-    )
+    """Without control characters, which no reader of the files expects. Libraries put some around "The"."""
+
+    def change(few: Text) -> Text:
+        return pc.replace_substring_regex(pc.replace_substring_regex(few, UNSEEN_GAPS, " "), UNSEEN, "")
+
+    return where_matching(texts, UNSEEN, change)
 
 
 def xml_text(texts: Text) -> Text:

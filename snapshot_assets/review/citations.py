@@ -161,7 +161,9 @@ def _latex(texts: Text) -> Text:
 
 def _bibtex_name(names: Text) -> Text:
     """Braces keep BibTeX from splitting what is not one `Family, Given`."""
-    return where_matching(_latex(names), r"(?i)^[^,]*$|,.*,|,$|\band\b", lambda few: glued("{", few, "}"))
+    return where_matching(
+        _latex(names), r"(?i)^[^,]*$|,.*,|,$|(^| )and( |,|$)", lambda few: glued("{", few, "}")
+    )
 
 
 def _note(page: pa.Table) -> Text:

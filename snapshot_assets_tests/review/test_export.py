@@ -25,6 +25,7 @@ from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.references.read import read_references
 from snapshot_assets.review import cells, citations, sheets, stored, works
+from snapshot_assets.review.markup import plain_text
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets_tests.review.samples import (
     BREAKS,
@@ -104,7 +105,7 @@ def test_asreview_reads_real_records_back(real_search):
     for record in records:
         node = nodes[record["urls"][0]]
         for field in ("title", "abstract"):
-            assert (record[field] or "").split() == (node[field] or "").split()
+            assert (record[field] or "").split() == plain_text(node[field] or "").split()
         assert (record["doi"] and f"https://doi.org/{record['doi']}") == node["doi"]
         assert len(record["authors"] or ()) == len(node["authorships"])
 
@@ -157,7 +158,7 @@ def test_xlsx_keeps_within_excels_limits(tmp_path, monkeypatch):
     header, row, _ = openpyxl.load_workbook(exported(tmp_path / "search", tmp_path / "a.xlsx")).active.values
     authors = row[header.index("authors")]
     assert len(authors.encode("utf-16-le")) // 2 <= 32_767 and authors.endswith(sheets.CUT_MARK)
-    assert row[header.index("title")] == "a  b"
+    assert row[header.index("title")] == "a b"
     monkeypatch.setattr(sheets, "MOST_SHEET_ROWS", 1)
     with pytest.raises(LimitError, match="Export them as CSV"):
         sa.export(tmp_path / "search", tmp_path / "b.xlsx")

@@ -8,10 +8,9 @@ import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.review import origins, stored
-from snapshot_assets.review.bibliography import FIELDS, bibliography
 from snapshot_assets.review.duplicates import comparable, likely_duplicates
 from snapshot_assets.review.ranking import rank
-from snapshot_assets_tests.review.samples import RECORDS, STUDY, by
+from snapshot_assets_tests.review.samples import RECORDS, STUDY
 from snapshot_assets_tests.snowball.server import Api
 from snapshot_assets_tests.snowball.worlds import mirror, number
 from snapshot_assets_tests.support import work
@@ -169,20 +168,3 @@ def test_likely_duplicates(works, partners):
         "doi": pa.array(dois, pa.string()),
     }
     assert likely_duplicates(pa.table(table)).tolist() == partners
-
-
-def test_names_are_inverted_as_reference_managers_want_them():
-    names = {
-        "Ada B. Lovelace": "Lovelace, Ada B.",
-        "Jan van der Berg": "van der Berg, Jan",
-        "Martin King Jr.": "King Jr., Martin",
-        "Van Morrison": "Morrison, Van",
-        "Roe, R.": "Roe, R.",
-        "Aristotle": "Aristotle",
-        "World Health Organization": "World Health Organization",
-        " ": None,
-    }
-    table = bibliography(pa.table({"authorships": [None, by(*names), []]}))
-    assert table["authors"].to_pylist() == [[], list(names.values()), []]
-    assert table["first_author"].to_pylist() == [None, "Lovelace, Ada B.", None]
-    assert table.schema == pa.schema({name: kind for name, (kind, _) in FIELDS.items()})
