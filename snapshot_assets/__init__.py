@@ -15,7 +15,7 @@ _HOMES = {
     "preprocess": "opencitations.preprocess",
     "rank": "review.ranking",
     "read_references": "references.read",
-    "read_snowball": "snowball.read",
+    "read_snowball": "snowball.folder",
     "run_all": "mirror.pipeline",
     "schema": "mirror.schema",
     "snowball": "review.search",

@@ -37,14 +37,14 @@ class ShellWording(Wording):
     """Flags and commands, as they are typed."""
 
     def option(self, name: str, value: object = None) -> str:
-        return " ".join(self._words(name, True if value is None else value))
+        return " ".join(self.words(name, True if value is None else value))
 
     def command(self, function: str, arguments: Mapping[str, object]) -> str:
         name = _COMMANDS.get(function, function)
-        words = [word for pair in arguments.items() for word in self._words(*pair)]
+        words = [word for pair in arguments.items() for word in self.words(*pair)]
         return command_line(name, *words) if words else name
 
-    def _words(self, name: str, value: object) -> list[str]:
+    def words(self, name: str, value: object) -> list[str]:
         flag = _FLAGS.get(name) or f"--{name.replace('_', '-')}"
         if isinstance(value, bool):
             return [flag if value else f"--no-{flag[2:]}"]

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,14 +16,8 @@ from snapshot_assets.core.paths import StrPath
 from snapshot_assets.index.keys import flags, work_numbers
 from snapshot_assets.review.duplicates import comparable, likely_duplicates
 from snapshot_assets.review.origins import Links, keypapers_behind
-from snapshot_assets.review.stored import (
-    damaged,
-    edge_batches,
-    node_batches,
-    references_outside,
-    require_edges,
-    unchanged,
-)
+from snapshot_assets.review.stored import node_batches
+from snapshot_assets.snowball.folder import SnowballFolder
 from snapshot_assets.snowball.provenance import Provenance
 
 HALF_A_LINK = 10
@@ -34,7 +27,7 @@ NODE_FIELDS = ("id", "doi", "title", "first_author", "year", "is_retracted")
 
 @dataclass(frozen=True)
 class Ranking:
-    folder: Path
+    snowball: SnowballFolder
     provenance: Provenance
     nodes: pa.Table
     """By position. `keypapers` and `likely_duplicate_of` hold positions."""
@@ -68,19 +61,19 @@ def rank(folder: StrPath) -> pa.Table:
 
 
 def read_ranking(folder: Path) -> Ranking:
-    provenance = Provenance.read(folder)
-    with unchanged(folder, provenance):
-        return _ranking(folder, provenance)
+    snowball = SnowballFolder.open(folder)
+    with snowball.unchanged():
+        return _ranking(snowball, snowball.provenance)
 
 
-def _ranking(folder: Path, provenance: Provenance) -> Ranking:
+def _ranking(snowball: SnowballFolder, provenance: Provenance) -> Ranking:
     keypapers = len(provenance.keypapers)
-    nodes, stored_at = _nodes(folder, provenance)
+    nodes, stored_at = _nodes(snowball, provenance)
     ids = nodes["id"].combine_chunks()
     numbers = pa.array(work_numbers(ids))
     with ThreadPoolExecutor(1) as beside:
-        shared_outside = beside.submit(_shared_outside, folder, numbers, keypapers)
-        links = _links(folder, numbers, provenance)
+        shared_outside = beside.submit(_shared_outside, snowball, numbers, keypapers)
+        links = _links(snowball, numbers, provenance)
         direct, co_cited, shared = _counts(links, len(ids), keypapers)
         behind = keypapers_behind(nodes, links, provenance)
     shared += shared_outside.result()
@@ -113,33 +106,30 @@ def _ranking(folder: Path, provenance: Provenance) -> Ranking:
         "likely_duplicate_of": pa.array(duplicate_of, mask=duplicate_of < 0),
     }
     order = np.concatenate([np.arange(keypapers), candidates])
-    return Ranking(folder, provenance, pa.table(columns).combine_chunks(), links, order, stored_at)
+    return Ranking(snowball, provenance, pa.table(columns).combine_chunks(), links, order, stored_at)
 
 
-def _nodes(folder: Path, provenance: Provenance) -> tuple[pa.Table, np.ndarray]:
+def _nodes(snowball: SnowballFolder, provenance: Provenance) -> tuple[pa.Table, np.ndarray]:
     batches = [
         batch.drop_columns(["title", "first_author"])
         .append_column("title", comparable(batch["title"]))
         .append_column("family", comparable(pc.list_element(pc.split_pattern(batch["first_author"], ","), 0)))
-        for batch in node_batches(folder, NODE_FIELDS, own=("round", "excluded_by"))
+        for batch in node_batches(snowball, NODE_FIELDS, own=("round", "excluded_by"))
     ]
-    if (count := sum(map(len, batches))) != provenance.nodes:
-        raise damaged(folder, f"it has {count:,} of its {provenance.nodes:,} nodes")
     nodes = pa.concat_tables(batches)
     stored_at = np.lexsort((work_numbers(nodes["id"]), nodes["round"].to_numpy() > 0))
     return nodes.take(stored_at), stored_at
 
 
-def _links(folder: Path, numbers: pa.Array, provenance: Provenance) -> Links:
+def _links(snowball: SnowballFolder, numbers: pa.Array, provenance: Provenance) -> Links:
     if provenance.edges is None:
-        raise damaged(folder, "its edges have not been made")
-    require_edges(folder, msgspec.structs.asdict(provenance.edges))
+        raise snowball.damaged("its edges have not been made")
     ends, start = np.empty((2, provenance.edges.core + provenance.edges.extended), np.int32), 0
-    for batch in edge_batches(folder, "core", "extended"):
+    for batch in snowball.edge_batches("core", "extended"):
         for end, column in zip(ends, batch, strict=True):
             positions = pc.index_in(column, numbers)
             if positions.null_count:
-                raise damaged(folder, "its edges do not belong to its nodes")
+                raise snowball.damaged("its edges do not belong to its nodes")
             end[start : start + len(column)] = positions.to_numpy()
         start += len(batch[0])
     return Links(*ends)
@@ -162,12 +152,12 @@ def _counts(links: Links, nodes: int, keypapers: int) -> np.ndarray:
     return counts
 
 
-def _shared_outside(folder: Path, numbers: pa.Array, keypapers: int) -> np.ndarray:
+def _shared_outside(snowball: SnowballFolder, numbers: pa.Array, keypapers: int) -> np.ndarray:
     """The shared references that are no nodes. Most edges are of this kind, so they are never held."""
-    theirs = references_outside(folder, numbers[:keypapers].to_numpy())
+    theirs = snowball.references_outside(numbers[:keypapers].to_numpy())
     theirs = pa.array(theirs[theirs != PLACEHOLDER])
     counts = np.zeros(len(numbers), np.int64)
-    for citing, cited in edge_batches(folder, "outside") if len(theirs) else ():
+    for citing, cited in snowball.edge_batches("outside") if len(theirs) else ():
         sharing = pc.index_in(citing[flags(pc.is_in(cited, theirs))], numbers)
         counts += np.bincount(sharing.drop_null().to_numpy(), minlength=len(numbers))
     return counts

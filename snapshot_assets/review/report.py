@@ -29,8 +29,8 @@ from snapshot_assets.review.cells import (
     whole,
 )
 from snapshot_assets.review.ranking import Ranking
-from snapshot_assets.review.stored import damaged
 from snapshot_assets.review.works import RankedWorks
+from snapshot_assets.snowball.folder import SnowballFolder
 from snapshot_assets.snowball.layout import GAPS, KEYPAPERS
 
 # What a browser opens in a moment. The page says when it meets one of these.
@@ -76,7 +76,7 @@ def write_report(works: RankedWorks, path: Path) -> None:
     candidates = ranking.nodes.take(works.candidates().positions)
     retracted = whole(candidates["is_retracted"]).true_count
     duplicates = len(candidates) - candidates["likely_duplicate_of"].null_count
-    entries = _entries(ranking.folder)
+    entries = _entries(ranking.snowball)
 
     html = _template().render(
         search=search,
@@ -174,17 +174,17 @@ def _years(candidates: pa.Table) -> list[dict[str, Any]]:
     ]
 
 
-def _entries(folder: Path) -> list[dict[str, Any]]:
+def _entries(snowball: SnowballFolder) -> list[dict[str, Any]]:
     """Each input entry with the gaps of its keypapers. Those that need attention come first."""
     try:
-        gaps = {row["id"]: {**row, "id": short_id(row["id"])} for row in _csv_rows(folder / GAPS)}
+        gaps = {row["id"]: {**row, "id": short_id(row["id"])} for row in _csv_rows(snowball.path / GAPS)}
         entries = [
             {**row, "number": number, "works": [gaps[work] for work in row["id"].split()]}
-            for number, row in enumerate(_csv_rows(folder / KEYPAPERS), 1)
+            for number, row in enumerate(_csv_rows(snowball.path / KEYPAPERS), 1)
         ]
         return sorted(entries, key=lambda entry: STATUSES.index(entry["status"]))
     except (KeyError, ValueError, csv.Error, FileNotFoundError) as error:
-        raise damaged(folder, f"{KEYPAPERS} or {GAPS} is not as the search wrote it: {error}") from None
+        raise snowball.damaged(f"{KEYPAPERS} or {GAPS} is not as the search wrote it: {error}") from None
 
 
 def _csv_rows(path: Path) -> list[dict[str, str]]:

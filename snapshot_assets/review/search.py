@@ -17,15 +17,14 @@ def snowball(
     *,
     output: StrPath,
     snapshot: StrPath | None = None,
-    review: bool = True,
     **options: Any,
 ) -> SnowballReport:
     """Find the works that cite the keypapers and those that they cite, and write them to `output`.
 
     `keypapers` are OpenAlex IDs, DOIs and PMIDs as text, and reference files as `Path` objects. With
     `snapshot` (a root or its `parquet/` folder) the search is offline, and otherwise it asks the API.
-    `review=False` leaves out the report and the screening files. The other `options` are the fields of
-    `snapshot_assets.snowball.options.Options`, such as `direction`, `rounds`, `from_year` and `exclude`.
+    The other `options` are the fields of `snapshot_assets.snowball.options.Options`, such as `direction`,
+    `from_year`, `exclude` and `review=False`, which leaves out the report and the screening files.
 
     Pass all the keypapers to one call: the cost lies in the files opened, which searches share.
     """
@@ -38,8 +37,8 @@ def snowball(
         snapshot=snapshot,
         **options,
     )
-    later = {**steps.edges_stage(checked.duckdb_config), **_review_stage(review)}
-    return steps.search(checked, later, flags=[] if review else ["--no-review"])
+    later = {**steps.edges_stage(checked.duckdb_config), **_review_stage(checked.review)}
+    return steps.search(checked, later)
 
 
 def finish_snowball(

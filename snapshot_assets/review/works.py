@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from snapshot_assets.core.progress import phase
 from snapshot_assets.review.ranking import Ranking
-from snapshot_assets.review.stored import node_batches, unchanged
+from snapshot_assets.review.stored import node_batches
 
 PAGE_ROWS = 8192
 EXPORTED = (
@@ -65,10 +65,10 @@ def ranked_works(
     place_of = np.full(len(ranking.nodes), -1)
     place_of[ranking.stored_at[ranking.order]] = np.arange(len(ranking.order))
     pages: list[list[int]] = [[] for _ in range(0, len(ranking.order), PAGE_ROWS)]
-    with unchanged(ranking.folder, ranking.provenance), tempfile.TemporaryFile(dir=scratch) as file:
+    with ranking.snowball.unchanged(), tempfile.TemporaryFile(dir=scratch) as file:
         writer, start, written = None, 0, 0
         with phase("Putting the works in ranked order", len(place_of)) as advance:
-            for table in node_batches(ranking.folder, fields):
+            for table in node_batches(ranking.snowball, fields):
                 places = place_of[start : (start := start + len(table))]
                 (batch,) = table.append_column("place", pa.array(places)).to_batches()
                 writer = writer or pa.ipc.new_file(file, batch.schema)

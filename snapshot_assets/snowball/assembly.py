@@ -1,6 +1,6 @@
 """The nodes stage: resolve the keypapers, walk, and write everything but the edges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,16 +11,16 @@ import pyarrow.parquet as pq
 
 from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.core.progress import phase
+from snapshot_assets.core.text import printable
 from snapshot_assets.index.keys import work_urls
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball import keypapers, layout
-from snapshot_assets.snowball.gaps import write_gaps
+from snapshot_assets.snowball.gaps import Keypaper, write_gaps
 from snapshot_assets.snowball.nodes import node_columns, write_nodes
 from snapshot_assets.snowball.options import Options
-from snapshot_assets.snowball.provenance import Origin, Provenance
-from snapshot_assets.snowball.resume import DEFINING
+from snapshot_assets.snowball.provenance import Provenance, Question
 from snapshot_assets.snowball.screened import Screened
-from snapshot_assets.snowball.source import Source
+from snapshot_assets.snowball.source import Ids, Source
 from snapshot_assets.snowball.walk import REASONS, Nodes, walk
 
 
@@ -29,7 +29,7 @@ def assemble(
     source: Source,
     options: Options,
     *,
-    origin: Origin,
+    question: Question,
     entries: Sequence[Entry],
     screened: Screened,
     started_at: datetime,
@@ -39,27 +39,31 @@ def assemble(
         matches = keypapers.resolve(entries, source)
     found = keypapers.works_of(matches)
     if not len(found):
-        raise keypapers.none_found(matches, options, str(origin.snapshot or origin.endpoint))
+        raise keypapers.none_found(matches, options, str(question.snapshot or question.endpoint))
     with phase("Following citations"):
         walked = walk(source, found, options, screened.entries)
-    papers = write_nodes(folder, source, walked, columns)
+    papers, raw_links = write_nodes(folder, source, walked, columns)
     keypapers.write_keypapers(folder, matches, {number: paper.identity for number, paper in papers.items()})
     gaps = write_gaps(folder, papers, walked, options)
     screened.write(folder)
     if options.keep_intermediates:
         _write_walk(folder / layout.INTERMEDIATES, walked.nodes)
+    retracted = source.facts(walked.nodes.ids)["is_retracted"].fill_null(False).to_numpy()
     Provenance(
-        **msgspec.structs.asdict(origin),
-        **{name: getattr(options, name) for name in DEFINING},
+        **msgspec.structs.asdict(question),
         created_at=started_at,
         versions={"snapshot-assets": version("snapshot-assets"), "pyarrow": pa.__version__},
         keypapers=tuple(map(work_url, found.tolist())),
         entries=keypapers.count_entries(matches),
         max_nodes=options.max_nodes,
         exclude=tuple(Path(path).name for path in options.exclude),
-        per_round=walked.rounds,
+        without_references=tuple(work_url(n) for n, paper in sorted(papers.items()) if not paper.listed),
+        per_round=walked.rounds(raw_links),
+        retracted=tuple(work_urls(walked.nodes.ids[retracted]).to_pylist()),
+        retracted_candidates=int((retracted & walked.nodes.candidates).sum()),
         stopped=walked.stopped,
         warnings=(
+            *_retraction_warnings(papers, walked.nodes.ids[retracted]),
             *source.warnings,
             *keypapers.entry_warnings(matches),
             *gaps,
@@ -67,6 +71,14 @@ def assemble(
             *walked.warnings,
         ),
     ).write(folder)
+
+
+def _retraction_warnings(papers: Mapping[int, Keypaper], retracted: Ids) -> list[str]:
+    return [
+        f"The keypaper W{number} is retracted or withdrawn: {printable(paper.identity.title or 'no title')}"
+        for number in retracted.tolist()
+        if (paper := papers.get(number))
+    ]
 
 
 def _write_walk(folder: Path, nodes: Nodes) -> None:

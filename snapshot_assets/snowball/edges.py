@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from snapshot_assets.core import duck
 from snapshot_assets.core.errors import SnapshotError
 from snapshot_assets.core.progress import phase
+from snapshot_assets.core.remedies import option
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.provenance import EdgeCounts, Provenance
 
@@ -56,7 +57,7 @@ def _typed_edges(folder: Path, config: duck.DuckDBConfig) -> Generator[pa.Record
             """)
             yield from connection.sql(query).to_arrow_reader(BATCH_EDGES)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        remedy = "If it lacked memory, give it more, as in --duckdb-config memory_limit=2GB."
+        remedy = f"If it lacked memory, raise memory_limit in {option('duckdb_config')}."
         raise SnapshotError(f"DuckDB failed: {str(error).splitlines()[0]}. {remedy}") from None
 
 

@@ -70,7 +70,7 @@ def write_gaps(folder: Path, keypapers: Mapping[int, Keypaper], walk: Walk, opti
     if walk.stopped:
         names = some(f"{work.id.rpartition('/')[2]} ({work.citers:,} citers)" for work in walk.stopped)
         warnings.append(
-            f"Works whose citers were not followed, because of --max-results {options.max_results} "
+            f"Works whose citers were not followed, since they have more than {options.max_results:,} "
             f"({len(walk.stopped):,}): {names}."
         )
     return warnings

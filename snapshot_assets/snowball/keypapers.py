@@ -41,7 +41,11 @@ class Match(NamedTuple):
 
 
 def read_entries(options: Options) -> list[Entry]:
-    entries = [entry_from_text(text) for text in options.keypapers if text.strip()]
+    entries = [
+        given if isinstance(given, Entry) else entry_from_text(given)
+        for given in options.keypapers
+        if isinstance(given, Entry) or given.strip()
+    ]
     for path in options.keypapers_files:
         entries += read_references(path)
     if not entries:

@@ -1,8 +1,12 @@
 """The files of a snowball folder."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from snapshot_assets.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 NODES = "nodes"
 EDGES = "edges"
@@ -11,12 +15,21 @@ KEYPAPERS = "keypapers.csv"
 GAPS = "keypaper_gaps.csv"
 SCREENED = "screened.parquet"
 MENDED = "mended_references.parquet"
+INDIRECT = "indirect_links.parquet"
+HISTORY = "history.parquet"
 INTERMEDIATES = "intermediates"
 STATE = ".snowball"
-FROM_THE_NODES_STAGE = (NODES, META, KEYPAPERS, GAPS, SCREENED, MENDED)
+FROM_THE_NODES_STAGE = (NODES, META, KEYPAPERS, GAPS, SCREENED, MENDED, INDIRECT, HISTORY)
 
-RELATIONS = ("keypaper", "citing", "cited")
+RELATIONS = ("keypaper", "citing", "cited", "co_cited", "co_citing")
 EDGE_TYPES = ("core", "extended", "outside")
+
+
+def indirect_schema() -> "pa.Schema":
+    import pyarrow as pa
+
+    counts = dict.fromkeys(("co_citations", "shared_references"), pa.int64())
+    return pa.schema({"id": pa.string(), "keypaper": pa.string(), **counts, "strength": pa.float64()})
 
 
 def node_file(folder: Path, relation: str) -> Path:

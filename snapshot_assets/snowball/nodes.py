@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from snapshot_assets.core.arrays import Ints, among, distinct, distinct_pairs, ints, joined
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import WORK_PREFIX
+from snapshot_assets.core.remedies import option
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, work_numbers, work_urls
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.gaps import Keypaper
@@ -33,7 +34,9 @@ def node_columns(schema: pa.Schema, select: Sequence[str]) -> list[str]:
     """The record's columns that nodes keep, in the record's order."""
     known = {name.lower(): name for name in schema.names if name not in (*ROLES.names, "relation")}
     if unknown := [name for name in select if name not in (*known, *ROLES.names, "relation")]:
-        raise InputError(f"--select: works have no column {unknown[0]!r}. They have {', '.join(known)}.")
+        raise InputError(
+            f"{option('select')}: works have no column {unknown[0]!r}. They have {', '.join(known)}."
+        )
     return [name for lower, name in known.items() if not select or lower in (*ALWAYS, *select)]
 
 
@@ -46,8 +49,15 @@ class _Links(NamedTuple):
     """The rows whose list, as it stands, holds a repeat, a merged work or anything but a long-form ID."""
 
 
-def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]) -> dict[int, Keypaper]:
-    """Write the nodes, and return what their records say about the keypapers."""
+class Written(NamedTuple):
+    """What the records said as they went by."""
+
+    keypapers: dict[int, Keypaper]
+    raw_links: list[list[int]]
+    """For each round, the links that it followed forward and backward."""
+
+
+def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]) -> Written:
     nodes = walk.nodes
     schema = pa.schema([*map(source.schema.field, columns), *ROLES])
     fetched = list(dict.fromkeys([*columns, "title", "doi"]))
@@ -55,6 +65,7 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
     citers = np.zeros(len(walk.keypapers), np.int64)
     keypapers: dict[int, Keypaper] = {}
     mended = []
+    raw_links = [[0, 0] for _ in walk.expansions]
     with ExitStack() as stack:
         sinks = {}
         for relation in distinct(nodes.relation).tolist():
@@ -63,6 +74,10 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
         for table in source.records(nodes.ids, fetched):
             at = nodes.ids.searchsorted(work_numbers(table["id"]))
             links = _links(table, source)
+            for raw, step in zip(raw_links, walk.expansions, strict=True):
+                backward = links.targets[among(nodes.ids[at], step.references_of)[links.rows]]
+                raw[0] += int(among(links.targets, step.citers_of).sum())
+                raw[1] += int(among(backward, nodes.ids).sum())
             to_keypaper = among(links.targets, walk.keypapers)
             citers += np.bincount(
                 walk.keypapers.searchsorted(links.targets[to_keypaper]), minlength=len(citers)
@@ -88,7 +103,7 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
         pq.write_table(pa.Table.from_pylist(mended, _MENDED), folder / layout.MENDED)
     for number, count in zip(walk.keypapers.tolist(), citers.tolist(), strict=True):
         keypapers[number].citers = count
-    return keypapers
+    return Written(keypapers, raw_links)
 
 
 @contextmanager

@@ -1,17 +1,19 @@
-"""What a search asks for, and how it is to be run."""
+"""The one list of a search's options. Flags, run config, provenance and resuming all derive from it."""
 
 import difflib
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec import Meta, inspect
 
-from snapshot_assets.core.duck import DuckDBConfig, Positive
+from snapshot_assets.core.duck import DuckDBConfig
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.index.catalog import root_of
+from snapshot_assets.core.remedies import option
 from snapshot_assets.references.entry import Entry
 
 PUBLIC_ENDPOINT = "https://api.openalex.org"
@@ -20,8 +22,10 @@ DUCKDB_VARIABLE = "SNAPSHOT_ASSETS_DUCKDB"
 MOST_FILTER_VALUES = 100
 
 Direction = Literal["citing", "cited", "both"]
-Year = Annotated[int, msgspec.Meta(ge=1, le=9999)]
 CorpusName = Literal["all", "core"]
+Year = Annotated[int, Meta(ge=1, le=9999)]
+Count = Annotated[int, Meta(ge=0)]
+Texts = tuple[str, ...]
 
 _COMMON_TYPES = (
     "article book book-chapter database dataset dissertation editorial erratum letter other paratext "
@@ -35,93 +39,177 @@ _LIBRARY_CODES = (
 _LIBRARY_LANGUAGES = dict(pair.split(":") for pair in _LIBRARY_CODES.split())
 """The codes that PubMed and library catalogues use, and OpenAlex's."""
 _WORD_LISTS = ("select", "types", "languages")
-_LISTS = ("keypapers", "keypapers_files", "exclude", *_WORD_LISTS)
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Build one with `Options.of`, which checks it."""
+def _help(text: str, path: Literal["file", "folder", "either"] | None = None) -> Meta:
+    return Meta(description=text, extra={"path": path})
 
-    output: str
-    keypapers: tuple[str, ...] = ()
-    """OpenAlex IDs, DOIs and PMIDs, in any mix."""
-    keypapers_files: tuple[str, ...] = ()
-    """Reference files, whose entries follow `keypapers`."""
-    snapshot: str | None = None
-    """A root folder or its `parquet/`. Without one, the search goes through `endpoint`."""
-    endpoint: str = PUBLIC_ENDPOINT
 
-    direction: Direction = "both"
-    corpus: CorpusName = "all"
-    rounds: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
-    max_results: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    """A work with more citers than this keeps its references and gets no citers."""
-    max_nodes: Positive = 1_000_000
-    """A round that would add more works than this is refused."""
-    select: tuple[str, ...] = ()
-    """The columns of the nodes, besides `id` and `referenced_works`. Default: all."""
+class Filters(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings that keep works from the reviewer."""
 
-    from_year: Year | None = None
-    to_year: Year | None = None
-    types: tuple[str, ...] = ()
-    languages: tuple[str, ...] = ()
-    exclude_retracted: bool = False
-    exclude: tuple[str, ...] = ()
-    """Reference files and earlier snowball folders that hold what has been screened already."""
+    from_year: Annotated[Year | None, _help("Exclude works published before this year.")] = None
+    to_year: Annotated[Year | None, _help("Exclude works published after this year.")] = None
+    types: Annotated[Texts, _help("Keep only these types, such as article,review.")] = ()
+    languages: Annotated[Texts, _help("Keep only these languages, such as en,de.")] = ()
+    exclude_retracted: Annotated[bool, _help("Exclude retracted and withdrawn works.")] = False
 
-    workers: Annotated[int, msgspec.Meta(ge=1, le=256)] | None = None
-    chunk_limit: Annotated[int, msgspec.Meta(ge=1, le=MOST_FILTER_VALUES)] | None = None
-    """Identifiers in one request to the API. Default: derived from `workers`."""
-    resume: bool = False
-    overwrite: bool = False
-    keep_intermediates: bool = False
-    duckdb_config: DuckDBConfig = DuckDBConfig()
+
+class Settings(Filters, frozen=True, kw_only=True):
+    """The options that shape the result. Provenance stores them, and a resumed search must repeat them."""
+
+    direction: Annotated[Direction, _help("Works that cite the keypapers, that they cite, or both.")] = "both"
+    corpus: Annotated[CorpusName, _help("core leaves out OpenAlex's expansion works.")] = "all"
+    rounds: Annotated[int, Meta(ge=1, le=100), _help("Expand what each round finds again.")] = 1
+    max_results: Annotated[Count | None, _help("Follow no citers of a work that has more than this.")] = None
+    select: Annotated[Texts, _help("The columns to keep, such as title,doi. Default: all.")] = ()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As keywords for `sa.snowball`."""
+        return {name: getattr(self, name) for name in Settings.__struct_fields__}
+
+
+class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Every option of a search. Build one with `Options.of`, which checks it."""
+
+    keypapers: Annotated[tuple[str | Entry, ...], _help("OpenAlex IDs, DOIs and PMIDs, in any mix.")] = ()
+    keypapers_files: Annotated[
+        Texts, _help("Reference files: RIS, BibTeX, a table, a plain list and more.", "file")
+    ] = ()
+    output: Annotated[str, _help("The folder to write.", "folder")]
+    snapshot: Annotated[
+        str | None, _help("Search this mirror, offline. Without it, the search asks the API.", "folder")
+    ] = None
+    endpoint: Annotated[str, _help("The API to ask.")] = PUBLIC_ENDPOINT
+    exclude: Annotated[
+        Texts, _help("Reference files or earlier snowballs with works that were screened already.", "either")
+    ] = ()
+    max_nodes: Annotated[int, Meta(ge=1), _help("Refuse a round that would add more works.")] = 1_000_000
+    review: Annotated[bool, _help("Write the report and the screening files.")] = True
+    resume: Annotated[bool, _help("Finish the search that the output holds.")] = False
+    overwrite: Annotated[bool, _help("Replace the search that the output holds.")] = False
+    keep_intermediates: Annotated[bool, _help("Keep the walk and the API's pages in the output.")] = False
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=256)] | None, _help("Files read, or requests made, at once.")
+    ] = None
+    chunk_limit: Annotated[
+        Annotated[int, Meta(ge=1, le=MOST_FILTER_VALUES)] | None,
+        _help("IDs in one request. Default: derived from the workers."),
+    ] = None
+    duckdb_config: Annotated[
+        DuckDBConfig, _help(f"NAME=VALUE, for {', '.join(DuckDBConfig.__struct_fields__)}.")
+    ] = DuckDBConfig()
+
+    given: Texts = ()
+    """The names of the options that the caller set."""
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
-        """Options from keywords. None means the default, and a list may be one value or any iterable."""
-        fields = {name: value for name, value in given.items() if value is not None}
-        for name in fields.keys() & _LISTS:
-            fields[name] = [_text(value) for value in listed(fields[name])]
-        for name in fields.keys() & _WORD_LISTS:
-            words = (word.strip().lower() for value in fields[name] for word in value.split(","))
-            fields[name] = list(dict.fromkeys(filter(None, words)))
-        for name in fields.keys() & {"keypapers_files", "exclude"}:
-            fields[name] = [_absolute(path) for path in fields[name]]
-        if "output" in fields:
-            fields["output"] = _absolute(fields["output"])
+        """Options from keywords. None or an empty list leaves one unset, and a list may be one value."""
+        from snapshot_assets.index.catalog import root_of
+
+        known = {one.name: one for one in described()}
+        if unknown := given.keys() - known.keys():
+            raise InputError(f"A search has no option `{min(unknown)}`. Its options are {', '.join(known)}.")
+        fields = {name: known[name].cleaned(value) for name, value in given.items() if value is not None}
+        fields = {name: value for name, value in fields.items() if value != []}
+        fields["given"] = list(fields)
+        fields["duckdb_config"] = duckdb_settings(fields.get("duckdb_config"))
         if "snapshot" in fields:
             fields["snapshot"] = str(root_of(fields["snapshot"]))
-        fields["duckdb_config"] = duckdb_settings(fields.get("duckdb_config"))
         try:
             options = msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
-            hint = f" The options are {', '.join(cls.__struct_fields__)}." if "unknown" in str(error) else ""
-            raise InputError(f"Snowball options: {str(error).replace('$.', '')}.{hint}") from None
+            cause, _, place = str(error).partition(" - at `$.")
+            name = option(place.rstrip("`").partition("[")[0]) if place else "The search's options"
+            raise InputError(f"{name}: {cause}.") from None
         options._check()
         return options
 
     def _check(self) -> None:
         if self.from_year is not None and self.to_year is not None and self.from_year > self.to_year:
-            raise InputError(f"--from-year {self.from_year} is after --to-year {self.to_year}. Swap them.")
-        for year in (self.from_year, self.to_year):
-            if year is not None and year < 1000:
-                raise InputError(f"--from-year and --to-year take four digits, such as 2015, and not {year}.")
+            first, last = option("from_year", self.from_year), option("to_year", self.to_year)
+            raise InputError(f"{first} is after {last}. Swap them.")
+        for name in ("from_year", "to_year"):
+            if (year := getattr(self, name)) is not None and year < 1000:
+                raise InputError(f"{option(name)} takes four digits, such as 2015, and not {year}.")
         for kind in self.types:
             meant = difflib.get_close_matches(kind, _COMMON_TYPES.split(), n=1, cutoff=0.8)
             if meant not in ([], [kind]):
-                raise InputError(f"--type: OpenAlex has no type {kind!r}. Did you mean {meant[0]}?")
+                raise InputError(
+                    f"{option('types')}: OpenAlex has no type {kind!r}. Did you mean {meant[0]}?"
+                )
         for language in self.languages:
+            name = option("languages")
             if code := _LIBRARY_LANGUAGES.get(language):
-                raise InputError(f"--language: OpenAlex has no code {language!r}. Did you mean {code}?")
+                raise InputError(f"{name}: OpenAlex has no code {language!r}. Did you mean {code}?")
             if not (language.isalpha() and len(language) <= 3):
-                raise InputError(f"--language takes ISO 639 codes such as en or de, and not {language!r}.")
+                raise InputError(f"{name} takes ISO 639 codes such as en or de, and not {language!r}.")
         try:
             address = urlsplit(self.endpoint)
             usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
         except ValueError:
             usable = False
         if not usable:
-            raise InputError(f"--endpoint must be an http or https address, such as {PUBLIC_ENDPOINT}.")
+            name = option("endpoint")
+            raise InputError(f"{name} must be an http or https address, such as {PUBLIC_ENDPOINT}.")
+
+
+class Option(NamedTuple):
+    """A field of `Options`, in the terms that a front end needs to offer it."""
+
+    name: str
+    kind: type[str] | type[int] | type[bool]
+    many: bool
+    choices: Texts
+    least: int | None
+    most: int | None
+    path: Literal["file", "folder", "either"] | None
+    default: Any
+    help: str
+
+    def cleaned(self, value: Any) -> Any:
+        """A list where it takes many, lower-case words, and absolute paths."""
+        if self.name == "duckdb_config":
+            return value or []
+        if not self.many:
+            return _absolute(value) if self.path else value
+        values = [
+            item if isinstance(item, Entry) else str(item) for item in listed(value) if item is not None
+        ]
+        if self.name in _WORD_LISTS:
+            words = (word.strip().lower() for text in values for word in str(text).split(","))
+            return list(dict.fromkeys(filter(None, words)))
+        return [_absolute(item) if self.path else item for item in values]
+
+
+@cache
+def described() -> tuple[Option, ...]:
+    """Every option: the inputs first, then the settings, then how to run."""
+    kind = inspect.type_info(Options)
+    assert isinstance(kind, inspect.StructType)
+    found = [
+        _describe(field, field.type) for field in kind.fields if isinstance(field.type, inspect.Metadata)
+    ]
+    return tuple(sorted(found, key=lambda one: not (one.path or one.name in ("keypapers", "endpoint"))))
+
+
+def _describe(field: inspect.Field, notes: inspect.Metadata) -> Option:
+    kind = notes.type.types[0] if isinstance(notes.type, inspect.UnionType) else notes.type
+    kinds: dict[type, type[int] | type[bool]] = {inspect.IntType: int, inspect.BoolType: bool}
+    many = isinstance(kind, inspect.VarTupleType | inspect.StructType)
+    return Option(
+        name=field.name,
+        kind=kinds.get(type(kind), str),
+        many=many,
+        choices=getattr(kind, "values", ()),
+        least=getattr(kind, "ge", None),
+        most=getattr(kind, "le", None),
+        path=(notes.extra or {})["path"],
+        default=None if field.required or many else field.default,
+        help=(notes.extra_json_schema or {})["description"],
+    )
 
 
 def duckdb_settings(given: "Mapping[str, Any] | DuckDBConfig | Iterable[str] | None") -> DuckDBConfig:
@@ -132,7 +220,7 @@ def duckdb_settings(given: "Mapping[str, Any] | DuckDBConfig | Iterable[str] | N
 
 
 def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Entry) else [value]
 
 
 def _pairs(texts: Iterable[str]) -> dict[str, str]:
@@ -140,11 +228,5 @@ def _pairs(texts: Iterable[str]) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
-def _text(value: object) -> str:
-    if isinstance(value, Entry):
-        return value.openalex_id or value.doi or (f"pmid:{value.pmid}" if value.pmid else value.input)
-    return "" if value is None else str(value)
-
-
-def _absolute(path: str) -> str:
+def _absolute(path: Any) -> str:
     return str(Path(path).expanduser().absolute())

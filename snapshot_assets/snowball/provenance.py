@@ -1,57 +1,22 @@
-"""`snowball_meta.parquet`: one row that says how a snowball was made, and what each round found."""
+"""`snowball_meta.parquet`: one row that says how a snowball was made, and what its review has found."""
 
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import inspect
+from msgspec.structs import asdict, replace
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import atomic_file, require_format
+from snapshot_assets.snowball.account import Decided, Flow, Indirect, Removed, Round, summed, total
 from snapshot_assets.snowball.layout import META
-from snapshot_assets.snowball.options import CorpusName, Direction
+from snapshot_assets.snowball.options import Settings
 
-FORMAT = 1
-
-
-class Removed(msgspec.Struct, frozen=True):
-    """Nodes by their `excluded_by`. Each counts once, under the first of these that applies."""
-
-    year: int = 0
-    type: int = 0
-    language: int = 0
-    retracted: int = 0
-    screened: int = 0
-
-    @property
-    def total(self) -> int:
-        return sum(msgspec.structs.astuple(self))
-
-
-class Round(msgspec.Struct, frozen=True, kw_only=True):
-    """`found_citing + found_cited - duplicates == citing + cited == removed.total + candidates`."""
-
-    round: int
-    expanded: int
-    """The works whose citers and references were followed."""
-    found_citing: int
-    """Distinct works that cite one of those, whether they were nodes already or not."""
-    found_cited: int
-    citing: int
-    """New nodes with this relation."""
-    cited: int
-    removed: Removed
-
-    @property
-    def duplicates(self) -> int:
-        return self.found_citing + self.found_cited - self.citing - self.cited
-
-    @property
-    def candidates(self) -> int:
-        return self.citing + self.cited - self.removed.total
+FORMAT = 2
 
 
 class Stopped(msgspec.Struct, frozen=True):
@@ -77,20 +42,23 @@ class EdgeCounts(msgspec.Struct, frozen=True):
     outside: int = 0
 
 
-class Origin(msgspec.Struct, frozen=True, kw_only=True):
+class Question(Settings, frozen=True, kw_only=True):
+    """The settings of a search, and the data that it asks."""
+
     mode: Literal["snapshot", "api"]
     snapshot: str | None = None
     """A local path: keep it out of anything that is passed on."""
     release: str | None = None
-    """The date of the release that offline results are frozen at."""
+    """The name of the release that offline results are frozen at."""
     index_fingerprint: str | None = None
     partial: bool = False
     """The mirror lacked files of its release."""
     endpoint: str | None = None
 
 
-class Provenance(Origin, frozen=True, kw_only=True):
-    format: int = FORMAT
+class Iteration(Question, frozen=True, kw_only=True):
+    """One search of a review. None stands for what was not checked or recorded."""
+
     created_at: datetime
     versions: dict[str, str]
     """By package: snapshot-assets, pyarrow, duckdb."""
@@ -98,30 +66,35 @@ class Provenance(Origin, frozen=True, kw_only=True):
     keypapers: tuple[str, ...]
     """The resolved keypapers, as long-form IDs in order."""
     entries: Entries
-    direction: Direction = "both"
-    corpus: CorpusName = "all"
-    rounds: int = 1
-    """As asked for. `per_round` is shorter where nothing was left to expand."""
-    max_results: int | None = None
+    without_references: tuple[str, ...] | None = None
+    """The keypapers for which OpenAlex holds no reference list."""
     max_nodes: int = 1_000_000
-    select: tuple[str, ...] = ()
-    from_year: int | None = None
-    to_year: int | None = None
-    types: tuple[str, ...] = ()
-    languages: tuple[str, ...] = ()
-    exclude_retracted: bool = False
     exclude: tuple[str, ...] = ()
     """The names of the excluded files and folders, without their paths."""
 
     per_round: tuple[Round, ...] = ()
+    """Shorter than `rounds` where nothing was left to expand."""
+    indirect_found: Indirect = Indirect()
+    met_before: Removed = Removed()
+    """Of `flow.removed`, the nodes that an earlier iteration had reached too."""
+    offered_before: int = 0
+    """The `screened` nodes that an earlier iteration offered. The others are in the exclusions."""
+    decided: Decided = Decided()
+    retracted: tuple[str, ...] | None = None
+    """Every node that is retracted, withdrawn or removed, whatever columns the nodes keep."""
+    retracted_candidates: int | None = None
     stopped: tuple[Stopped, ...] = ()
     edges: EdgeCounts | None = None
     """None until the edges step has run."""
     warnings: tuple[str, ...] = ()
 
     @property
+    def indirect_nodes(self) -> int:
+        return self.indirect_found.co_cited + self.indirect_found.co_citing
+
+    @property
     def nodes(self) -> int:
-        return len(self.keypapers) + sum(step.citing + step.cited for step in self.per_round)
+        return len(self.keypapers) + self.candidates + self.removed.total
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -131,12 +104,52 @@ class Provenance(Origin, frozen=True, kw_only=True):
     @property
     def candidates(self) -> int:
         """The nodes that are left to screen."""
-        return sum(step.candidates for step in self.per_round)
+        return sum(step.candidates for step in self.per_round) + self.indirect_nodes
 
     @property
     def removed(self) -> Removed:
-        counts = (msgspec.structs.astuple(step.removed) for step in self.per_round)
-        return Removed(*map(sum, zip(*counts, strict=True)))
+        return summed([Removed(), *(step.removed for step in self.per_round)])
+
+    @property
+    def retracted_keypapers(self) -> tuple[str, ...] | None:
+        if self.retracted is None:
+            return None
+        return tuple(filter(set(self.retracted).__contains__, self.keypapers))
+
+    @property
+    def flow(self) -> Flow:
+        names = ("raw_citing", "raw_cited", "found_citing", "found_cited", "found_both", "duplicates")
+        return Flow(
+            **{name: total([getattr(step, name) for step in self.per_round]) for name in names},
+            co_cited=self.indirect_found.co_cited,
+            co_citing=self.indirect_found.co_citing,
+            removed=replace(self.removed, screened=self.removed.screened - self.offered_before),
+            earlier=self.offered_before,
+            candidates=self.candidates,
+            **asdict(self.decided),
+        )
+
+
+class Provenance(Iteration, frozen=True, kw_only=True):
+    """A search, with the earlier iterations of its review."""
+
+    format: int = FORMAT
+    earlier: tuple[Iteration, ...] = ()
+
+    @property
+    def iterations(self) -> tuple[Iteration, ...]:
+        """Oldest first. The last is this search."""
+        return (*self.earlier, self)
+
+    @property
+    def total(self) -> Flow:
+        """The whole review. A work that several iterations removed counts once, then under `earlier`."""
+        flow, again = (
+            summed(one.flow for one in self.iterations),
+            summed(i.met_before for i in self.iterations),
+        )
+        once = Removed(**{name: count - getattr(again, name) for name, count in asdict(flow.removed).items()})
+        return replace(flow, removed=once, earlier=flow.earlier + again.total)
 
     def write(self, folder: Path) -> None:
         row = msgspec.to_builtins(self, builtin_types=[datetime])
@@ -146,23 +159,42 @@ class Provenance(Origin, frozen=True, kw_only=True):
 
     @classmethod
     def read(cls, folder: Path) -> "Provenance":
-        path = folder / META
-        if not path.is_file():
+        return cls.of_row(folder, stored_row(folder))
+
+    @classmethod
+    def of_row(cls, folder: Path, row: dict[str, Any] | None) -> "Provenance":
+        if row is None:
             raise InputError(f"{folder} is not a finished snowball: it has no {META}.")
         try:
-            with pq.ParquetFile(path) as file:
-                row = file.read().to_pylist(maps_as_pydicts="strict")[0]
-            require_format(path, row.get("format", FORMAT), FORMAT)
             return msgspec.convert(row, cls)
-        except (pa.ArrowInvalid, msgspec.ValidationError, IndexError) as error:
-            raise InputError(
-                f"{path} is damaged, or comes from another tool ({error}). Run the search again."
-            ) from None
+        except msgspec.ValidationError as error:
+            raise _unreadable(folder, error) from None
+
+
+def stored_row(folder: Path) -> dict[str, Any] | None:
+    """The provenance as it is stored, whichever tool wrote it."""
+    if not (folder / META).is_file():
+        return None
+    try:
+        with pq.ParquetFile(folder / META) as file:
+            row: dict[str, Any] = file.read().to_pylist(maps_as_pydicts="strict")[0]
+    except (pa.ArrowInvalid, IndexError) as error:
+        raise _unreadable(folder, error) from None
+    require_format(folder / META, row.get("format", FORMAT), FORMAT)
+    return row
+
+
+def _unreadable(folder: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{folder / META} is damaged, or comes from another tool ({error}). Run the search again."
+    )
 
 
 def _arrow_type(kind: inspect.Type) -> pa.DataType:
     """Declared rather than inferred, so that empty and missing values keep their types."""
     match kind:
+        case inspect.Metadata(type=inner):
+            return _arrow_type(inner)
         case inspect.StructType(fields=fields):
             return pa.struct([(field.name, _arrow_type(field.type)) for field in fields])
         case inspect.UnionType(types=types):

@@ -7,6 +7,8 @@ from typing import ClassVar
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.snowball.provenance import Provenance
 
+NOT_CHECKED = "not checked"
+
 
 class SnowballReport(Report, frozen=True, kw_only=True):
     """It also stands for its folder, so `read_snowball(snowball(...))` works."""
@@ -23,10 +25,11 @@ class SnowballReport(Report, frozen=True, kw_only=True):
         return os.fspath(self.output)
 
     def figures(self) -> dict[str, Figure]:
-        made = self.provenance
+        made, retracted = self.provenance, self.provenance.retracted_keypapers
         figures: dict[str, Figure] = {
             "Source": made.endpoint or f"snapshot of {made.release or 'an unknown date'}",
             "Keypapers": len(made.keypapers),
+            "Retracted keypapers": NOT_CHECKED if retracted is None else len(retracted),
             "Nodes": made.nodes,
             "Citing": sum(step.citing for step in made.per_round),
             "Cited": sum(step.cited for step in made.per_round),
@@ -41,6 +44,9 @@ class SnowballReport(Report, frozen=True, kw_only=True):
         }
         figures |= {label: count for label, count in optional.items() if count}
         figures["To screen"] = made.candidates
+        figures["Of those, retracted"] = (
+            NOT_CHECKED if made.retracted_candidates is None else made.retracted_candidates
+        )
         if made.edges is not None:
             figures["Core edges"] = made.edges.core
             figures["Extended edges"] = made.edges.extended

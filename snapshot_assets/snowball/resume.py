@@ -10,36 +10,27 @@ import xxhash
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.progress import log
+from snapshot_assets.core.remedies import SHELL, current_wording, option
 from snapshot_assets.core.text import command_line, public_url
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.options import Options
-from snapshot_assets.snowball.provenance import Origin
+from snapshot_assets.snowball.provenance import Question
 from snapshot_assets.snowball.workspace import Run, Workspace
 
-DEFINING = (
-    *("direction", "corpus", "rounds", "max_results", "select"),
-    *("from_year", "to_year", "types", "languages", "exclude_retracted"),
-)
 MOST_REPEATED_KEYPAPERS = 50
 _DIGESTS = ("keypapers", "exclude", "index")
-_FLAGS = {
-    "snapshot": "root-dir",
-    "keypapers_files": "keypapers-file",
-    "types": "type",
-    "languages": "language",
-}
 
 
 def describe_run(
-    options: Options, origin: Origin, entries: Sequence[Entry], screened: Sequence[Entry]
+    options: Options, question: Question, entries: Sequence[Entry], screened: Sequence[Entry]
 ) -> Run:
-    settings = {name: getattr(options, name) for name in DEFINING}
+    settings = question.settings
     search = {
         "keypapers": _digest_of_set(entries),
-        "snapshot": origin.snapshot,
-        "endpoint": origin.endpoint,
-        "release": origin.release,
-        "index": origin.index_fingerprint,
+        "snapshot": question.snapshot,
+        "endpoint": question.endpoint,
+        "release": question.release,
+        "index": question.index_fingerprint,
         **{name: sorted(value) if isinstance(value, tuple) else value for name, value in settings.items()},
         "exclude": _digest_of_set(screened),
     }
@@ -53,7 +44,7 @@ def describe_run(
 
 
 def is_finished(space: Workspace, asked: Run, options: Options) -> bool:
-    """Whether the folder's own result is the answer: on `--resume`, or after a kill in the last instant."""
+    """Whether the folder's own result is the answer: on resuming, or after a kill in the last instant."""
     published, unfinished = space.published(), space.unfinished()
     if published is None:
         return False
@@ -76,8 +67,8 @@ def begin(space: Workspace, asked: Run, options: Options) -> Run:
     unfinished = space.unfinished()
     if space.occupied and not (options.overwrite or options.resume):
         raise InputError(
-            f"{space.output} is not empty. Choose another --output, replace the search in it "
-            "with --overwrite, or finish it with --resume."
+            f"{space.output} is not empty. Choose another {option('output')}, replace the search in it "
+            f"with {option('overwrite', True)}, or finish it with {option('resume', True)}."
         )
     space.refuse_others()
     if unfinished and not asked.differences(unfinished) and (options.resume or not options.overwrite):
@@ -101,11 +92,12 @@ def begin(space: Workspace, asked: Run, options: Options) -> Run:
     return run
 
 
-def how_to_resume(options: Options, flags: Sequence[str]) -> str:
-    if len(options.keypapers) > MOST_REPEATED_KEYPAPERS:
-        advice = "To go on, run the same command with --resume, or the same call with resume=True."
+def how_to_resume(options: Options) -> str:
+    typed = [text for text in options.keypapers if isinstance(text, str)]
+    if current_wording() is SHELL and len(typed) <= MOST_REPEATED_KEYPAPERS:
+        advice = f"To go on, run:\n  {_command(options, typed)}"
     else:
-        advice = f"To go on, make the same call with resume=True, or run:\n  {_command(options, flags)}"
+        advice = f"To go on, run the same search with {option('resume', True)}."
     if Path(options.output).resolve().is_relative_to(Path(tempfile.gettempdir()).resolve()):
         advice += (
             "\nThe output is in a temporary folder, which the system may empty. Move it to keep the work."
@@ -113,20 +105,14 @@ def how_to_resume(options: Options, flags: Sequence[str]) -> str:
     return advice
 
 
-def _command(options: Options, flags: Sequence[str]) -> str:
-    defaults = Options(output="")
-    options = msgspec.structs.replace(options, endpoint=public_url(options.endpoint), resume=True)
-    words: list[object] = []
-    for name, value in msgspec.to_builtins(options).items():
-        flag = "--" + _FLAGS.get(name, name.replace("_", "-"))
-        if name == "keypapers" or getattr(options, name) == getattr(defaults, name):
-            continue
-        if isinstance(value, dict):
-            value = [f"{key}={setting}" for key, setting in value.items()]
-        for item in value if isinstance(value, list | tuple) else [value]:
-            words += [flag] if item is True else [flag, item]
-    dashes = ["--"] if any(text.startswith("-") for text in options.keypapers) else []
-    return command_line("snowball", *words, *flags, *dashes, *options.keypapers)
+def _command(options: Options, keypapers: Sequence[str]) -> str:
+    values = msgspec.to_builtins(options) | {"endpoint": public_url(options.endpoint), "resume": True}
+    values["duckdb_config"] = [f"{name}={value}" for name, value in values["duckdb_config"].items()]
+    names = [name for name in values if name in (*options.given, "resume") and name != "keypapers"]
+    names = [name for name in names if values[name] is not False or name == "review"]
+    words = [word for name in names for word in SHELL.words(name, values[name])]
+    dashes = ["--"] if any(text.startswith("-") for text in keypapers) else []
+    return command_line("snowball", *words, *dashes, *keypapers)
 
 
 def _another_search(space: Workspace, asked: Run, held: Run) -> InputError:
@@ -136,7 +122,8 @@ def _another_search(space: Workspace, asked: Run, held: Run) -> InputError:
     ]
     return InputError(
         f"{space.output} holds another search, which differs in: {'; '.join(differences)}. "
-        "Resume it as it was, choose another --output, or start again with --overwrite."
+        f"Resume it as it was, choose another {option('output')}, "
+        f"or start again with {option('overwrite', True)}."
     )
 
 

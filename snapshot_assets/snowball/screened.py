@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.read import read_references
 from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 from snapshot_assets.snowball import layout
-from snapshot_assets.snowball.read import reading
+from snapshot_assets.snowball.folder import SnowballFolder
 
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("openalex_id", "doi", "pmid")])
 
@@ -49,18 +50,9 @@ class Screened(NamedTuple):
 
 def _of_snowball(folder: Path) -> list[Entry]:
     """Its nodes, except those that a filter hid from the reviewer, and all that it was told to exclude."""
-    entries: list[Entry] = []
-    with reading(folder):
-        for _, path in layout.node_files(folder):
-            with pq.ParquetFile(path) as file:
-                nodes = file.read(["id", "excluded_by"]).to_pydict()
-            # openalexSnowball writes no `excluded_by`.
-            reasons = nodes.get("excluded_by") or [None] * len(nodes["id"])
-            seen = (url for url, why in zip(nodes["id"], reasons, strict=True) if why in (None, "screened"))
-            entries += (Entry("", None, url) for url in seen)
-        if (folder / layout.SCREENED).exists():
-            with pq.ParquetFile(folder / layout.SCREENED) as file:
-                entries += (
-                    Entry("", None, *row) for row in zip(*file.read().to_pydict().values(), strict=True)
-                )
+    stored = SnowballFolder.open(folder)
+    with stored.unchanged():
+        entries = [Entry("", None, work_url(number)) for number in stored.offered().tolist()]
+        if handed_on := stored.table(layout.SCREENED):
+            entries += (Entry("", None, *row) for row in zip(*handed_on.to_pydict().values(), strict=True))
     return entries

@@ -9,7 +9,7 @@ import pyarrow as pa
 from snapshot_assets.core.arrays import Ints, among, distinct, ints
 from snapshot_assets.query.corpus import Corpus
 from snapshot_assets.snowball.options import Options
-from snapshot_assets.snowball.provenance import Origin
+from snapshot_assets.snowball.provenance import Question
 from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union, without
 
 BATCH_LINKS = 4_000_000
@@ -23,7 +23,8 @@ class SnapshotSource:
         self.graph = Corpus(root_dir).graph()
         self.schema = self.graph.schema
         self.warnings = [self.graph.partial] if self.graph.partial else []
-        self.origin = Origin(
+        self.question = Question(
+            **options.settings,
             mode="snapshot",
             snapshot=str(Path(root_dir).resolve()),
             release=self.graph.release or None,

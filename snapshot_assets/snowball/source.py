@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from snapshot_assets.core.arrays import Ints, among, distinct, ints, joined
 from snapshot_assets.core.errors import LimitError
+from snapshot_assets.core.remedies import option
 
 Ids = Ints
 """Work numbers, distinct and ascending."""
@@ -36,8 +37,9 @@ class Step(NamedTuple):
 
     def refusal(self, size: str) -> LimitError:
         return LimitError(
-            f"Round {self.number} would add {size} works, and --max-nodes is {self.max_nodes:,}. "
-            "Raise it, stop the citers of much-cited works with --max-results, or take fewer rounds."
+            f"Round {self.number} would add {size} works, and {option('max_nodes')} is {self.max_nodes:,}. "
+            f"Raise it, stop the citers of much-cited works with {option('max_results')}, "
+            "or take fewer rounds."
         )
 
 

@@ -14,13 +14,14 @@ from snapshot_assets.core.duck import DuckDBConfig
 from snapshot_assets.core.errors import InputError, LimitError, SnapshotError, explain
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import log
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.text import public_url
 from snapshot_assets.snowball import resume
 from snapshot_assets.snowball.assembly import assemble
 from snapshot_assets.snowball.edges import write_edges
 from snapshot_assets.snowball.keypapers import NoKeypaperError, read_entries
 from snapshot_assets.snowball.options import PUBLIC_ENDPOINT, Options, duckdb_settings
-from snapshot_assets.snowball.provenance import Origin, Provenance
+from snapshot_assets.snowball.provenance import Provenance, Question
 from snapshot_assets.snowball.report import SnowballReport
 from snapshot_assets.snowball.screened import Screened
 from snapshot_assets.snowball.snapshot import SnapshotSource
@@ -56,21 +57,18 @@ def edges_stage(config: DuckDBConfig) -> Stages:
     return {"edges": partial(write_edges, config=config)}
 
 
-def search(
-    options: Options, later: Stages, flags: Sequence[str] = (), keys: Mapping[str, str] = os.environ
-) -> SnowballReport:
-    """The nodes stage and then the `later` ones. `flags` are the caller's own, for the resume command."""
+def search(options: Options, later: Stages, keys: Mapping[str, str] = os.environ) -> SnowballReport:
+    """The nodes stage and then the `later` ones."""
     started = time.perf_counter()
     _refuse_output_around_inputs(options)
     entries, screened = read_entries(options), Screened.read(options.exclude)
     offline = SnapshotSource(options.snapshot, options) if options.snapshot else None
-    origin = (
-        offline.origin if offline else Origin(mode="api", endpoint=public_url(options.endpoint).rstrip("/"))
-    )
-    asked = resume.describe_run(options, origin, entries, screened.entries)
+    endpoint = public_url(options.endpoint).rstrip("/")
+    question = offline.question if offline else Question(**options.settings, mode="api", endpoint=endpoint)
+    asked = resume.describe_run(options, question, entries, screened.entries)
     warnings = []
     if offline and options.endpoint != PUBLIC_ENDPOINT:
-        warnings.append("--endpoint was ignored, since the search ran on a snapshot.")
+        warnings.append(f"{option('endpoint')} was ignored, since the search ran on a snapshot.")
 
     def nodes_stage(folder: Path) -> None:
         with nullcontext(offline) if offline else _api_source(options, run, space.pages, keys) as source:
@@ -78,7 +76,7 @@ def search(
                 folder,
                 source,
                 options,
-                origin=origin,
+                question=question,
                 entries=entries,
                 screened=screened,
                 started_at=run.started_at,
@@ -93,7 +91,7 @@ def search(
         stages = {"nodes": nodes_stage, **later}
         space.drop_undone()
         space.staging.mkdir(exist_ok=True)
-        with _resumable(space, run, list(stages), resume.how_to_resume(options, flags)):
+        with _resumable(space, run, list(stages), resume.how_to_resume(options)):
             for name, stage in stages.items():
                 if not space.is_done(name):
                     warnings += stage(space.staging) or []
@@ -167,12 +165,12 @@ def _report(space: Workspace, started: float, warnings: Sequence[str]) -> Snowba
 
 
 def _refuse_output_around_inputs(options: Options) -> None:
-    output = Path(options.output).resolve()
+    output, remedy = Path(options.output).resolve(), f"Choose another {option('output')}."
     mirror = [str(Root.at(options.snapshot).parquet)] if options.snapshot else []
     for path in map(Path, (*options.keypapers_files, *options.exclude, *mirror)):
         if any(place.is_relative_to(output) for place in (path.resolve(), path.parent.resolve() / path.name)):
-            raise InputError(f"The output {output} holds the input {path}. Choose another --output.")
+            raise InputError(f"The output {output} holds the input {path}. {remedy}")
     if options.snapshot:
         root = Root.at(Path(options.snapshot).resolve())
         if any(map(output.is_relative_to, (root.raw, root.parquet, root.indexes, root.metadata))):
-            raise InputError(f"The output {output} is among the mirror's own files. Choose another --output.")
+            raise InputError(f"The output {output} is among the mirror's own files. {remedy}")

@@ -9,18 +9,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from snapshot_assets.core.arrays import among, distinct
+from snapshot_assets.core.arrays import Mask, among, distinct
 from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.references.entry import Entry
+from snapshot_assets.snowball.account import Removed, Round
 from snapshot_assets.snowball.keypapers import resolve, works_of
 from snapshot_assets.snowball.options import Options
-from snapshot_assets.snowball.provenance import Removed, Round, Stopped
+from snapshot_assets.snowball.provenance import Stopped
 from snapshot_assets.snowball.source import NO_IDS, Ids, Source, Step, union, without
 
 KEYPAPER, CITING, CITED = range(3)
 """Positions in `layout.RELATIONS`."""
 REASONS = (None, *Removed.__struct_fields__)
 SCREENED = REASONS.index("screened")
+_TYPES_OF_2023 = {
+    "article": ("journal-article", "proceedings-article"),
+    "book": ("monograph", "edited-book", "reference-book", "book-set"),
+    "book-chapter": ("book-part", "book-section"),
+    "paratext": ("journal", "journal-issue", "journal-volume", "proceedings", "book-series"),
+    "preprint": ("posted-content",),
+}
+"""Older releases have Crossref's names, which a filter by today's name also keeps."""
 
 
 class Nodes(NamedTuple):
@@ -32,33 +41,52 @@ class Nodes(NamedTuple):
     reason: NDArray[np.int8]
     """A position in `REASONS`."""
 
+    @property
+    def candidates(self) -> Mask:
+        return np.asarray((self.reason == 0) & (self.relation != KEYPAPER))
+
     def plus(self, other: "Nodes") -> "Nodes":
         order = np.argsort(np.concatenate([self.ids, other.ids]), kind="stable")
         pairs = ((getattr(self, name), getattr(other, name)) for name in self._fields)
         return Nodes(*(np.concatenate(pair)[order] for pair in pairs))
 
 
+class Expansion(NamedTuple):
+    """What one round followed, and how many distinct works it found."""
+
+    frontier: Ids
+    citers_of: Ids
+    references_of: Ids
+    found_citing: int
+    found_cited: int
+    found_both: int
+
+
 class Walk(NamedTuple):
     keypapers: Ids
     nodes: Nodes
-    rounds: tuple[Round, ...]
+    expansions: list[Expansion]
     stopped: tuple[Stopped, ...]
     warnings: list[str]
+
+    def rounds(self, raw: Sequence[Sequence[int]]) -> tuple[Round, ...]:
+        """`raw` has each round's links forward and backward, which only the records tell."""
+        return tuple(_tally(self.nodes, n + 1, one, *raw[n]) for n, one in enumerate(self.expansions))
 
 
 def walk(source: Source, keypapers: Ids, options: Options, screened: Sequence[Entry] = ()) -> Walk:
     nodes = Nodes(keypapers, *np.zeros((3, len(keypapers)), np.int8))
     frontier = keypapers
     stopped: list[Stopped] = []
-    found: list[tuple[int, int, int]] = []
+    expansions = []
     for number in range(1, options.rounds + 1):
         followed = NO_IDS if options.direction == "cited" else frontier
         if options.max_results is not None and len(followed):
             over = source.cited_more_than(followed, options.max_results)
             stopped += (Stopped(work_url(work), count, number - 1) for work, count in sorted(over.items()))
             followed = without(followed, distinct(list(over)))
-        listed = NO_IDS if options.direction == "citing" else source.references(frontier)
-        step = Step(number, followed, listed, nodes.ids, options.max_nodes)
+        listing = NO_IDS if options.direction == "citing" else frontier
+        step = Step(number, followed, source.references(listing), nodes.ids, options.max_nodes)
         citing, cited = source.expand(step)
         new = without(union(citing, cited), nodes.ids)
         if len(new) > options.max_nodes:
@@ -66,15 +94,15 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Sequence[En
         relation = np.where(among(new, citing), CITING, CITED).astype(np.int8)
         reason = _filtered(source, new, options)
         nodes = nodes.plus(Nodes(new, relation, np.full(len(new), number, np.int8), reason))
-        found.append((len(frontier), len(citing), len(cited)))
+        both = int(among(citing, cited).sum())
+        expansions.append(Expansion(frontier, followed, listing, len(citing), len(cited), both))
         frontier = new[reason == 0]
         if not len(frontier):
             break
     # Screened works are expanded like any other, so they can be marked last.
     seen = among(nodes.ids, works_of(resolve(screened, source.local)))
-    nodes.reason[seen & (nodes.reason == 0) & (nodes.relation != KEYPAPER)] = SCREENED
-    rounds = tuple(_tally(nodes, number, *counts) for number, counts in enumerate(found, 1))
-    return Walk(keypapers, nodes, rounds, tuple(stopped), _unmatched_filters(source, nodes, options))
+    nodes.reason[seen & nodes.candidates] = SCREENED
+    return Walk(keypapers, nodes, expansions, tuple(stopped), _unmatched_filters(source, nodes, options))
 
 
 def _filtered(source: Source, works: Ids, options: Options) -> NDArray[np.int8]:
@@ -94,10 +122,14 @@ def _failures(facts: pa.Table, options: Options) -> Iterator[tuple[str, pa.Chunk
         yield "year", pc.greater(facts["publication_year"], options.to_year)
     for name, allowed in (("type", options.types), ("language", options.languages)):
         if allowed:
-            values = pc.utf8_lower(facts[name].cast(pa.string()))
-            yield name, pc.and_(pc.not_equal(values, ""), pc.invert(pc.is_in(values, pa.array(allowed))))
+            values, kept = pc.utf8_lower(facts[name].cast(pa.string())), pa.array(_with_old_names(allowed))
+            yield name, pc.and_(pc.not_equal(values, ""), pc.invert(pc.is_in(values, kept)))
     if options.exclude_retracted:
         yield "retracted", facts["is_retracted"]
+
+
+def _with_old_names(allowed: Sequence[str]) -> list[str]:
+    return [*allowed, *(old for name in allowed for old in _TYPES_OF_2023.get(name, ()))]
 
 
 def _unmatched_filters(source: Source, nodes: Nodes, options: Options) -> list[str]:
@@ -108,19 +140,24 @@ def _unmatched_filters(source: Source, nodes: Nodes, options: Options) -> list[s
     warnings = []
     for name, allowed in (("type", options.types), ("language", options.languages)):
         seen = sorted({value.lower() for value in facts[name].unique().to_pylist() if value})
-        if seen and (unseen := [value for value in allowed if value not in seen]):
+        if seen and (
+            unseen := [value for value in allowed if set(_with_old_names([value])).isdisjoint(seen)]
+        ):
             warnings.append(f"No node has the {name} {' or '.join(unseen)}. They have: {', '.join(seen)}.")
     return warnings
 
 
-def _tally(nodes: Nodes, number: int, expanded: int, found_citing: int, found_cited: int) -> Round:
+def _tally(nodes: Nodes, number: int, found: Expansion, raw_citing: int, raw_cited: int) -> Round:
     here = nodes.round == number
     relations, reasons = Counter(nodes.relation[here].tolist()), Counter(nodes.reason[here].tolist())
     return Round(
         round=number,
-        expanded=expanded,
-        found_citing=found_citing,
-        found_cited=found_cited,
+        expanded=len(found.frontier),
+        raw_citing=raw_citing,
+        raw_cited=raw_cited,
+        found_citing=found.found_citing,
+        found_cited=found.found_cited,
+        found_both=found.found_both,
         citing=relations[CITING],
         cited=relations[CITED],
         removed=Removed(*(reasons[reason] for reason in range(1, len(REASONS)))),

@@ -13,7 +13,9 @@ import msgspec
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.publish import OwnedFolder
+from snapshot_assets.core.remedies import option
 from snapshot_assets.snowball import layout
+from snapshot_assets.snowball.options import Settings
 
 FORMAT = 1
 EDITABLE = (".csv", ".ris")
@@ -36,7 +38,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     """It ended on a limit, so another search may take its place unasked."""
 
     def differences(self, other: "Run") -> list[str]:
-        return [name for name, value in self.search.items() if other.search.get(name) != value]
+        theirs = Settings().settings | other.search  # an older version knew fewer settings
+        return [name for name, value in self.search.items() if theirs.get(name) != value]
 
 
 class Published(msgspec.Struct, frozen=True):
@@ -57,7 +60,9 @@ class Workspace:
     def claim(cls, output: Path) -> Iterator["Workspace"]:
         """Lock the folder. A search that leaves nothing worth keeping leaves no trace."""
         if output.exists() and not output.is_dir():
-            raise InputError(f"{output} is a file, and a snowball is a folder. Choose another --output.")
+            raise InputError(
+                f"{output} is a file, and a snowball is a folder. Choose another {option('output')}."
+            )
         space, existed = cls(output), output.exists()
         lock = space._owned.state / "lock"
         held = False
@@ -120,7 +125,8 @@ class Workspace:
         files.write_json(self.staging / f".{stage}.done", [str(p.relative_to(self.staging)) for p in staged])
 
     def _finished_files(self) -> set[Path]:
-        lists = (files.read_json(m, list[str], "Use --overwrite.") for m in self.staging.glob(".*.done"))
+        remedy = f"Start again with {option('overwrite', True)}."
+        lists = (files.read_json(m, list[str], remedy) for m in self.staging.glob(".*.done"))
         return {self.staging / name for names in lists for name in names or ()}
 
     def drop_undone(self) -> None:

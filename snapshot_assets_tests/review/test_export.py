@@ -24,9 +24,10 @@ import snapshot_assets as sa
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.references.read import read_references
-from snapshot_assets.review import cells, citations, sheets, stored, works
+from snapshot_assets.review import cells, citations, sheets, works
 from snapshot_assets.review.markup import plain_text
 from snapshot_assets.review.ranking import read_ranking
+from snapshot_assets.snowball import folder as snowball_folder
 from snapshot_assets_tests.review.samples import (
     BREAKS,
     FORMULA,
@@ -181,7 +182,7 @@ def test_networkx_reads_the_graph_back(searched, tmp_path):
 @pytest.mark.parametrize("extension", ["ris", "bib", "csv", "xlsx"])
 def test_an_export_is_a_reference_file_in_ranked_order(searched, tmp_path, monkeypatch, extension):
     monkeypatch.setattr(works, "PAGE_ROWS", 2)
-    monkeypatch.setattr(stored, "NODE_BATCH", 3)
+    monkeypatch.setattr(snowball_folder, "NODE_BATCH", 3)
     for keypapers, expected in ((True, RANKED), (False, RANKED[2:])):
         path = exported(searched, tmp_path / f"{keypapers}.{extension}", keypapers=keypapers)
         assert [entry.openalex_id for entry in read_references(path)] == expected
@@ -269,8 +270,7 @@ def test_the_command(searched, tmp_path):
         "is a folder" in cli("export", searched, "--output", tmp_path, "--format", "csv", exit_code=1).output
     )
     assert (
-        "not a finished snowball"
-        in cli("export", tmp_path, "--output", tmp_path / "a.csv", exit_code=1).output
+        "no finished snowball" in cli("export", tmp_path, "--output", tmp_path / "a.csv", exit_code=1).output
     )
     own = cli("export", searched, "--output", searched / "keypapers.csv", "--overwrite", exit_code=1)
     assert "part of the snowball" in own.output

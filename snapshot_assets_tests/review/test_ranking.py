@@ -7,9 +7,10 @@ import pytest
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import PLACEHOLDER
-from snapshot_assets.review import origins, stored
+from snapshot_assets.review import origins
 from snapshot_assets.review.duplicates import comparable, likely_duplicates
 from snapshot_assets.review.ranking import rank
+from snapshot_assets.snowball import folder as snowball_folder
 from snapshot_assets_tests.review.samples import RECORDS, STUDY
 from snapshot_assets_tests.snowball.server import Api
 from snapshot_assets_tests.snowball.worlds import mirror, number
@@ -82,8 +83,8 @@ def test_ranking_equals_the_oracle(graphs, tmp_path, monkeypatch, seed):
     for module, name in (
         (origins, "LINKS_AT_ONCE"),
         (origins, "STEPS_AT_ONCE"),
-        (stored, "EDGE_BATCH"),
-        (stored, "NODE_BATCH"),
+        (snowball_folder, "EDGE_BATCH"),
+        (snowball_folder, "NODE_BATCH"),
     ):
         monkeypatch.setattr(module, name, 7)
     monkeypatch.setattr(origins, "MOST_NAMED_LATER", NAMED_LATER)

@@ -69,7 +69,7 @@ def test_a_passing_fault_changes_nothing_and_a_lasting_one_is_an_error(
     monkeypatch.setattr(client, "SILENCE", 0.2)
 
     api.fault = lambda _, answer: fault(answer)
-    with pytest.raises(ServiceError, match=r"(?s)no whole answer.*stage 'nodes'.*--resume"):
+    with pytest.raises(ServiceError, match=r"(?s)no whole answer.*stage 'nodes'.*resume=True"):
         search()
     assert not (tmp_path / "out").exists()
     api.fault = once(fault)

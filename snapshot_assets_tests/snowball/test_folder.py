@@ -42,7 +42,7 @@ def test_an_existing_output_is_replaced_only_on_request_and_only_our_files(searc
     (out / "candidates.csv").write_text("my decisions")
     before = contents(out)
 
-    with pytest.raises(InputError, match=r"not empty.*--overwrite"):
+    with pytest.raises(InputError, match=r"not empty.*overwrite=True"):
         search()
     with pytest.raises(InputError, match="No keypaper"):
         search("W99", overwrite=True)
@@ -89,7 +89,7 @@ def test_an_output_that_holds_an_input_is_refused(search, small, out, tmp_path):
 
 def test_a_failed_stage_is_named_and_the_finished_ones_are_not_run_again(search, out, monkeypatch):
     with pytest.raises(
-        SnapshotError, match=r"(?s)stage 'edges'\. Finished stages: nodes\..*--resume.*temporary folder"
+        SnapshotError, match=r"(?s)stage 'edges'\. Finished stages: nodes\..*resume=True.*temporary folder"
     ):
         search(["W1", "W2"], duckdb_config={"memory_limit": "1kB"})
     assert contents(out) == {}

@@ -159,7 +159,7 @@ def test_max_results_stops_the_citers_and_keeps_the_references(searcher):
 def test_a_round_above_max_nodes_is_refused_with_its_size(searcher, tmp_path):
     search = searcher([work(1, [2]), work(2, [404]), *(work(n, [2]) for n in range(10, 15))])
 
-    with pytest.raises(LimitError, match="Round 2 would add 5 works, and --max-nodes is 4"):
+    with pytest.raises(LimitError, match="Round 2 would add 5 works, and `max_nodes` is 4"):
         search("W1", rounds=2, max_nodes=4, output=tmp_path / "out")
     assert not list(tmp_path.glob("out/[!.]*"))
     assert search("W1", rounds=3, max_nodes=5, output=tmp_path / "out").provenance.nodes == 7
@@ -294,7 +294,7 @@ def test_reading_picks_edge_types_and_columns(small, tmp_path):
         ({"keypapers": []}, "No keypapers were given"),
         ({"keypapers": "included.ris"}, "Give a reference file with --keypapers-file"),
         ({"direction": "up"}, "direction"),
-        ({"round": 2}, "unknown field `round`.*rounds"),
+        ({"round": 2}, "no option `round`.*rounds"),
         ({"rounds": 101}, "<= 100"),
         ({"from_year": 2020, "to_year": 2010}, "is after"),
         ({"from_year": 10**30}, "from_year"),
