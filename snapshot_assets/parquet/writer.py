@@ -53,8 +53,18 @@ def _paging(values: pa.ChunkedArray, leaves: int) -> Paging:
     if width <= 16 and not pa.types.is_nested(values.type):
         return SCALAR
     if width <= 32 or (width <= 320 and pa.types.is_struct(values.type) and leaves <= 12):
-        return COMPACT
+        return BROAD if _is_distinct_text(values) else COMPACT
     return THIN if width < 32 * leaves else BROAD if width < 256 * leaves else BULKY
+
+
+def _is_distinct_text(values: pa.ChunkedArray) -> bool:
+    """Whether text that seldom repeats, as `ids` holds, fills most of a column. No dictionary would help."""
+    sample = pa.table([values[: BROAD.rows]], ["sample"])
+    while any(map(pa.types.is_struct, sample.schema.types)):
+        sample = sample.flatten()
+    texts = [leaf.drop_null() for leaf in sample.columns if pa.types.is_string(leaf.type)]
+    distinct = sum(leaf.nbytes for leaf in texts if len(leaf.unique()) > 0.9 * len(leaf) > BROAD.rows / 2)
+    return bool(2 * distinct > sample.nbytes)
 
 
 @dataclass

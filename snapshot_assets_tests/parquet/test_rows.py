@@ -16,6 +16,8 @@ from hypothesis import strategies as st
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.parquet import directory, thrift
 from snapshot_assets.parquet import writer as layout
+from snapshot_assets.parquet.batches import open_streaming, read_batches
+from snapshot_assets.parquet.join_columns import join_columns
 from snapshot_assets.parquet.rows import fetch_rows, read_rows
 from snapshot_assets.parquet.writer import ParquetSink
 
@@ -63,7 +65,7 @@ def records(size):
             "serial": numbers,
             "text": [random.bytes(150).hex() for _ in numbers],
             "year": 1990 + numbers % 30,
-            "pair": [{"code": f"{n:040}", "even": n % 2 == 0} for n in range(size)],
+            "pair": [{"code": f"{n // 2:080}", "even": n % 2 == 0} for n in range(size)],
             "tags": [[f"a tag of some length, {n}"] * (n % 5) for n in range(size)],
         }
     )
@@ -180,6 +182,27 @@ def test_rows_of_many_files_that_are_laid_out_differently_come_in_order(tmp_path
     found = fetch_rows([(paths[n], rows) for n, rows in asked], ["tags", "serial", "pair"], workers)
     expected = pa.concat_tables(parts[n].take(rows) for n, rows in asked)
     assert pa.concat_tables(found).equals(expected.select(["tags", "serial", "pair"]))
+
+
+def test_columns_of_two_files_are_joined_without_decoding(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "GROUP_ROWS", 9000)
+    table, rows = records(20_000), [0, 1500, 8999, 9000, 19_999]
+    changes = pa.table({"new": table["tags"], "year": pc.negate(table["year"])})
+    expected = table.set_column(2, "year", changes["year"]).add_column(1, "new", changes["new"])
+    base, changed = write(tmp_path / "base", table, memory_mb=64), write(tmp_path / "changes", changes)
+    join_columns(base, changed, expected.schema, joined := tmp_path / "joined")
+    assert pq.ParquetFile(joined, page_checksum_verification=True).read().equals(expected)
+    assert read_rows(joined, rows).equals(expected.take(rows))
+    assert duckdb.read_parquet(str(joined)).to_arrow_table().to_pydict() == expected.to_pydict()
+
+
+def test_a_run_of_wide_rows_among_narrow_ones_is_read_in_small_batches(tmp_path):
+    person = {"first": True, "address": "x" * 100}
+    table = pa.table({"people": [[person] * (2000 if 7000 <= n < 7100 else 1) for n in range(20_000)]})
+    pq.write_table(table, tmp_path / "f", use_dictionary=False)
+    batches = list(read_batches(open_streaming(tmp_path / "f"), 1 << 20))
+    assert max(batch.nbytes for batch in batches) < 5 << 20
+    assert pa.Table.from_batches(batches).to_pylist() == table.to_pylist()
 
 
 def test_no_flipped_byte_gives_a_wrong_row(tmp_path):
