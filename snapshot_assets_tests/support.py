@@ -138,3 +138,14 @@ def kill_after(command, seconds, sent=signal.SIGKILL):
             os.killpg(process.pid, sent)
             _, errors = process.communicate(timeout=60)
         return process.returncode, errors
+
+
+def verify_files(root, datasets=()):
+    """Convert and verify in this process, which is quicker than workers for a few records."""
+    from snapshot_assets.mirror.file import process_file
+    from snapshot_assets.state.goal import Goal
+    from snapshot_assets.state.survey import survey
+
+    goal = Goal.of(root, datasets)
+    files = [file for state in survey(goal.root, datasets) for file in state.files]
+    return [process_file(goal, file.source, file.layout, 1000).problem for file in files]

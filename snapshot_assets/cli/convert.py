@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 )
 @options.source_format
 @options.accept_shrink
+@options.prune
 @options.reporting
 def convert(**arguments: Any) -> "Report":
     """Convert raw files to Parquet, and mend what failed verification.

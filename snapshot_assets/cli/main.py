@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from snapshot_assets.cli.options import SETTINGS_FILE
-from snapshot_assets.core.errors import SnapshotError, explain
+from snapshot_assets.core.errors import EXPLAINED, explain
 from snapshot_assets.core.remedies import SHELL, worded_by
 
 # Each module here imports the library inside its commands, so that `--help` is instant.
@@ -54,8 +54,9 @@ class Commands(click.Group):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (SnapshotError, OSError) as error:
-            raise click.ClickException(explain(error)) from None
+        except EXPLAINED as error:
+            with worded_by(SHELL):
+                raise click.ClickException(explain(error)) from None
         except UnicodeEncodeError as error:
             if error.encoding == "utf-8":
                 raise

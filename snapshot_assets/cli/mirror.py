@@ -34,9 +34,9 @@ def _source(without: str) -> options.Decorator:
 
 _update = options.together(
     click.option(
-        "--discard-raw",
-        is_flag=True,
-        help="Remove each raw file once its Parquet is verified. Needs --source.",
+        "--discard-raw/--no-discard-raw",
+        default=None,
+        help="Remove each raw file once its Parquet is verified. Needs --source.  [default: the root's]",
     ),
     options.accept_shrink,
     click.option("--dry-run", is_flag=True, help="Show the plan and write nothing."),
@@ -61,6 +61,7 @@ _update = options.together(
 )
 @options.profile
 @options.split_size
+@options.prune
 @options.reporting
 def run_all(**arguments: Any) -> "Report":
     """Convert, verify, repair and index. With --source, download first.
@@ -95,7 +96,7 @@ def status(**arguments: Any) -> "Report":
 @click.command("download")
 @options.root_dir
 @options.datasets
-@_source("s3://openalex")
+@_source("the root's, or s3://openalex")
 @_update
 @click.option(
     "--workers", type=options.POSITIVE, help="Files at once.  [default: 8; with --discard-raw, auto]"

@@ -61,7 +61,6 @@ datasets = click.option(
     "--dataset",
     "datasets",
     multiple=True,
-    callback=lambda ctx, _, names: () if "all" in names else names,
     help="A dataset, such as works. Repeatable.  [default: all]",
 )
 source_format = click.option(
@@ -91,12 +90,14 @@ profile = together(
 split_size = click.option(
     "--split-size",
     type=_Size(),
-    default="0",
-    show_default=True,
-    help="Write numbered Parquet files for raw files above this size, such as 256mb.",
+    help="Write numbered Parquet files for raw files above this size, such as 256mb.  "
+    "[default: the root's, or 0]",
 )
 accept_shrink = click.option(
-    "--accept-shrink", is_flag=True, help="Go on with a release that is much smaller than the last."
+    "--accept-shrink", is_flag=True, help="Go on with a release that is older or much smaller than the last."
+)
+prune = click.option(
+    "--prune", is_flag=True, help="With no manifest, remove the Parquet of raw files that have gone."
 )
 
 

@@ -16,27 +16,18 @@ from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.state.datasets import DatasetRecord, read_record, write_record
-from snapshot_assets.state.survey import survey
 
 SAMPLED_FILES = 16
 RECORDS_A_FILE = 250
 SAMPLED_RECORDS = 1000
 
 
-def fixed_record(
-    root: Root, dataset: str, layout: Layout, newest: Iterable[Path] | None = None
-) -> DatasetRecord:
-    """The dataset's schema. The first caller fixes it from the newest raw files, by default those here."""
-    if record := read_record(root, dataset):
-        return record
+def fix_columns(root: Root, dataset: str, layout: Layout, newest: Iterable[Path]) -> None:
+    """Store the dataset's schema, from its newest raw files, unless another process has."""
     with locked(root.locks / f"{dataset}.schema.lock"):
-        if record := read_record(root, dataset):
-            return record
-        if newest is None:
-            (state,) = survey(root, [dataset], layout.source_format)
-            newest = [file.raw for file in reversed(state.files) if file.has_raw]
-        columns = widen(dataset, declared_columns(dataset), _sample(islice(newest, SAMPLED_FILES)))
-        return store_columns(root, dataset, layout, columns)
+        if not read_record(root, dataset):
+            columns = widen(dataset, declared_columns(dataset), _sample(islice(newest, SAMPLED_FILES)))
+            store_columns(root, dataset, layout, columns)
 
 
 def store_columns(root: Root, dataset: str, layout: Layout, columns: Columns) -> DatasetRecord:

@@ -8,22 +8,19 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.columns import fixed_record
-from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.convert.outputs import LIBRARIES_MB, Outputs
 from snapshot_assets.convert.sources import BLOCK_BYTES, Block, SourceFacts, read_blocks
-from snapshot_assets.core.errors import InputError, explain
+from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.machine import peak_memory_mb, usable_cores
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.threads import in_order, read_ahead
-from snapshot_assets.source.layout import Layout
-from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.state.datasets import DatasetRecord
-from snapshot_assets.state.receipts import Fingerprint, Receipt, file_lock, write_receipt
-from snapshot_assets.state.survey import FileState, State, inspect
+from snapshot_assets.source.store import is_etag
+from snapshot_assets.state.causes import Cause
+from snapshot_assets.state.datasets import DatasetRecord, required_record
+from snapshot_assets.state.receipts import Fingerprint, Receipt, write_receipt
+from snapshot_assets.state.steps import split_size_for
+from snapshot_assets.state.survey import FileState
 
-MOST_PARTS = 200
-"""So that `--split-size 256`, meant as megabytes, does not write a file for each record."""
 PARSER_MB, ENCODER_MB = 450, 250
 """A worker may have one such thread for each of this much memory."""
 KERNEL_PAYS_BYTES = 4 << 20
@@ -31,46 +28,14 @@ KERNEL_PAYS_BYTES = 4 << 20
 _raw_bytes_seen = 0
 
 
-def needs_converting(file: FileState, split_size: int = 0) -> bool:
-    if file.state not in (State.CONVERTED, State.VERIFIED) or file.receipt is None:
-        return True
-    return file.receipt.split_size != _split_for(file.receipt.source.size, split_size) and file.has_raw
+def convert_file(file: FileState, memory_mb: int, split_size: int = 0) -> Receipt:
+    """Write a raw file's Parquet. Hold its lock. Earlier outputs stay until the new ones are whole.
 
-
-def _split_for(size: int, split_size: int) -> int:
-    return max(split_size, size // MOST_PARTS) if 0 < split_size < size else 0
-
-
-def convert_file(
-    root: Root,
-    source: SourceFile,
-    layout: Layout,
-    *,
-    memory_mb: int,
-    split_size: int = 0,
-    force: bool = False,
-    etag: str | None = None,
-) -> FileOutcome:
-    """A failure is returned and kept in the receipt. Earlier outputs stay until new ones are whole."""
-    try:
-        with file_lock(root, source.dataset, source.path):
-            file = inspect(root, source, layout)
-            if not needs_converting(file, split_size) and not (force and file.has_raw):
-                return FileOutcome(source, file.receipt)
-            if file.state is State.MISSING or not file.has_raw:
-                return FileOutcome.failed(source, file.reason, file.receipt)
-            record = fixed_record(root, source.dataset, layout)
-            return _convert_or_fail(root, file, record, memory_mb, split_size, etag)
-    except OSError as error:
-        return FileOutcome.failed(source, explain(error))
-
-
-def _convert_or_fail(
-    root: Root, file: FileState, record: DatasetRecord, memory_mb: int, split_size: int, etag: str | None
-) -> FileOutcome:
-    source, previous = file.source, file.receipt
-    if etag is None and previous and previous.source.matches(file.raw):
-        etag = previous.source.etag
+    A file that cannot be read raises `InputError`, and its receipt says so.
+    """
+    source, previous, stamp = file.source, file.receipt, file.stamp()
+    record = required_record(file.root, source.dataset)
+    etag = stamp.version if stamp and is_etag(stamp.version) and file.is_stamped(stamp) else None
     fingerprint = Fingerprint.of(file.raw, etag)
     draft = Receipt(
         dataset=source.dataset,
@@ -79,17 +44,15 @@ def _convert_or_fail(
         listed_size=source.size,
         schema_version=record.schema_version,
         result="converted",
-        split_size=_split_for(fingerprint.size, split_size),
+        split_size=split_size_for(fingerprint.size, split_size),
     )
     try:
-        return FileOutcome(source, _convert(root, file, record, draft, memory_mb), True)
+        return _convert(file.root, file, record, draft, memory_mb)
     except InputError as error:
-        failed = replace(
-            draft, result="failed", problem=str(error), outputs=previous.outputs if previous else ()
-        )
+        failed = replace(draft, result="failed", cause=Cause.UNREADABLE, problem=str(error))
         with suppress(OSError):
-            write_receipt(root, failed)
-        return FileOutcome.failed(source, str(error), failed)
+            write_receipt(file.root, replace(failed, outputs=previous.outputs if previous else ()))
+        raise
 
 
 def load_kernels() -> None:

@@ -11,34 +11,24 @@ from msgspec.structs import replace
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.file import converter_for, summarise_drift
-from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.convert.outputs import Outputs
 from snapshot_assets.convert.recast import as_records
 from snapshot_assets.convert.schema import EXTRA, INDEX, Columns, Shape, added_columns
-from snapshot_assets.convert.verify import stored_batches, verify_file
-from snapshot_assets.core.errors import InputError, explain
+from snapshot_assets.convert.verify import stored_batches
+from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import hash_file, read_json, write_json
-from snapshot_assets.core.paths import Root
-from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.state.datasets import DatasetRecord
-from snapshot_assets.state.receipts import Receipt, file_lock, read_receipt, receipt_path, write_receipt
+from snapshot_assets.core.remedies import command
+from snapshot_assets.state.causes import Cause
+from snapshot_assets.state.datasets import required_record
+from snapshot_assets.state.receipts import receipt_path, write_receipt
+from snapshot_assets.state.survey import FileState
 
 
-def rewrite_file(
-    root: Root, records: dict[str, DatasetRecord], source: SourceFile, memory_mb: int
-) -> FileOutcome:
-    record = records[source.dataset]
-    try:
-        with file_lock(root, source.dataset, source.path):
-            receipt = read_receipt(root, source.dataset, source.path)
-            if receipt and receipt.schema_version != record.schema_version:
-                _rewrite(root, source, receipt, record, memory_mb)
-    except (InputError, OSError) as error:
-        return FileOutcome.failed(source, explain(error))
-    return verify_file(root, source, record.layout)
-
-
-def _rewrite(root: Root, source: SourceFile, receipt: Receipt, record: DatasetRecord, memory_mb: int) -> None:
+def rewrite_file(file: FileState, memory_mb: int) -> None:
+    """Hold the file's lock. Damaged Parquet raises `InputError`, and its receipt says so."""
+    root, source, receipt = file.root, file.source, file.receipt
+    assert receipt
+    record = required_record(root, source.dataset)
     # The raw file may be gone, so a rewrite that was killed between two renames must be able to go on
     # from either version of each output. The journal holds the hashes of those it may have put in place.
     journal = receipt_path(root, source.dataset, source.path).with_suffix(".rewriting")
@@ -47,8 +37,8 @@ def _rewrite(root: Root, source: SourceFile, receipt: Receipt, record: DatasetRe
         path = root.parquet / source.dataset / output.path
         if not path.exists() or hash_file(path) not in hashes:
             problem = f"{output.path} is damaged or missing"
-            write_receipt(root, replace(receipt, result="failed", problem=problem))
-            raise InputError(f"{problem}. Run convert to make it again from its raw file.")
+            write_receipt(root, replace(receipt, result="failed", cause=Cause.DAMAGED, problem=problem))
+            raise InputError(f"{problem}. Run `{command('convert')}` to make it again from its raw file.")
     converter = converter_for(source.dataset, record, receipt.source.size)
     with Outputs(root, source, converter.schema, memory_mb, numbered=bool(receipt.split_size)) as outputs:
         for output in receipt.outputs:

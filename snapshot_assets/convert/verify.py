@@ -10,60 +10,55 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from snapshot_assets.convert.compare import differences
-from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.convert.schema import arrow_schema
 from snapshot_assets.convert.sources import IdDigest, open_streaming, read_blocks, read_sample
-from snapshot_assets.core.errors import InputError, explain
+from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root
 from snapshot_assets.parquet.rows import read_rows
-from snapshot_assets.source.layout import Layout
-from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.state.datasets import DatasetRecord, read_record
-from snapshot_assets.state.receipts import Receipt, file_lock, sample_path, write_receipt
-from snapshot_assets.state.survey import FileState, State, inspect
+from snapshot_assets.state.causes import Cause
+from snapshot_assets.state.datasets import DatasetRecord, required_record
+from snapshot_assets.state.receipts import Receipt, sample_path, write_receipt
+from snapshot_assets.state.survey import FileState
 
 
-def verify_file(root: Root, source: SourceFile, layout: Layout, *, deep: bool = False) -> FileOutcome:
-    """The verdict goes into the receipt, where the next conversion and the indexes find it.
+class DifferenceError(InputError):
+    """The Parquet is as it was written, and that is not what its source holds."""
 
-    A file that has failed stays so until it is converted again: a lighter check never overrules a deep one.
-    """
+
+def verify_file(file: FileState, *, deep: bool = False) -> Receipt:
+    """Check a converted file, and put the verdict in its receipt. Hold its lock. A fault is raised too."""
+    root, receipt = file.root, file.receipt
+    assert receipt
+    record = required_record(root, receipt.dataset)
     try:
-        with file_lock(root, source.dataset, source.path):
-            file = inspect(root, source, layout)
-            receipt = file.receipt
-            record = read_record(root, source.dataset)
-            if not (receipt and record and _awaits_verdict(file, receipt, record)):
-                return FileOutcome.failed(source, file.reason, receipt)
-            try:
-                if file.state is State.STALE:
-                    raise InputError(file.reason)
-                _verify(root, file, receipt, record, deep)
-            except InputError as error:
-                failed = write_receipt(root, replace(receipt, result="failed", problem=str(error)))
-                return FileOutcome.failed(source, str(error), failed)
-            now = datetime.now(UTC).isoformat(timespec="seconds")
-            return FileOutcome(
-                source, write_receipt(root, replace(receipt, result="verified", verified_at=now)), True
-            )
-    except OSError as error:
-        return FileOutcome.failed(source, explain(error))
+        _check_hashes(root, file, receipt)
+        if receipt.schema_version != record.schema_version:  # whole again, and yet to be rewritten
+            return write_receipt(root, replace(receipt, result="converted", cause=None, problem=None))
+        _check_content(root, file, receipt, record, deep)
+    except InputError as error:
+        cause = Cause.DIFFERS if isinstance(error, DifferenceError) else Cause.DAMAGED
+        write_receipt(root, replace(receipt, result="failed", cause=cause, problem=str(error)))
+        raise
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return write_receipt(root, replace(receipt, result="verified", cause=None, problem=None, verified_at=now))
 
 
-def _awaits_verdict(file: FileState, receipt: Receipt, record: DatasetRecord) -> bool:
-    is_whole = receipt.result in ("converted", "verified") and receipt.schema_version == record.schema_version
-    return is_whole and file.state is not State.MISSING
-
-
-def _verify(root: Root, file: FileState, receipt: Receipt, record: DatasetRecord, deep: bool) -> None:
+def _check_hashes(root: Root, file: FileState, receipt: Receipt) -> None:
     if file.has_raw and not receipt.source.matches(file.raw, trust_times=False):
         raise InputError("the raw file has changed since it was converted")
     for output in receipt.outputs:
-        if hash_file(root.parquet / receipt.dataset / output.path) != output.hash:
+        if not (path := root.parquet / receipt.dataset / output.path).exists():
+            raise InputError(f"{output.path} is missing")
+        if hash_file(path) != output.hash:
             raise InputError(f"{output.path} is damaged: its hash is not the one it was written with")
+
+
+def _check_content(root: Root, file: FileState, receipt: Receipt, record: DatasetRecord, deep: bool) -> None:
     if receipt.rows != receipt.source_rows:
-        raise InputError(f"the Parquet has {receipt.rows:,} rows and the source had {receipt.source_rows:,}")
+        raise DifferenceError(
+            f"the Parquet has {receipt.rows:,} rows and the source had {receipt.source_rows:,}"
+        )
     try:
         _check_ids(root, receipt, arrow_schema(receipt.dataset, record.columns))
         _compare(
@@ -81,13 +76,13 @@ def _check_ids(root: Root, receipt: Receipt, schema: pa.Schema) -> None:
     for output in receipt.outputs:
         with pq.ParquetFile(root.parquet / receipt.dataset / output.path) as file:
             if file.schema_arrow != schema:
-                raise InputError(f"{output.path} does not have the dataset's schema")
+                raise DifferenceError(f"{output.path} does not have the dataset's schema")
             if file.metadata.num_rows != output.rows:
-                raise InputError(f"{output.path} has {file.metadata.num_rows:,} rows of {output.rows:,}")
+                raise DifferenceError(f"{output.path} has {file.metadata.num_rows:,} rows of {output.rows:,}")
             for batch in file.iter_batches(columns=["id"], use_threads=False):
                 ids.add(batch["id"].fill_null("").cast(pa.binary()).to_pylist())
     if str(ids) != receipt.ids_hash:
-        raise InputError("the IDs in the Parquet are not those of the source")
+        raise DifferenceError("the IDs in the Parquet are not those of the source")
 
 
 Pair = tuple[int, bytes, dict[str, Any]]
@@ -110,7 +105,7 @@ def _all_pairs(root: Root, file: FileState, receipt: Receipt) -> Iterator[Pair]:
     try:
         yield from ((number, *pair) for number, pair in enumerate(zip(lines, rows, strict=True)))
     except ValueError:
-        raise InputError("the Parquet and the raw file differ in their number of records") from None
+        raise DifferenceError("the Parquet and the raw file differ in their number of records") from None
 
 
 def stored_batches(root: Root, receipt: Receipt) -> Iterator[pa.RecordBatch]:
@@ -122,6 +117,6 @@ def stored_batches(root: Root, receipt: Receipt) -> Iterator[pa.RecordBatch]:
 def _compare(dataset: str, pairs: Iterable[Pair]) -> None:
     for number, line, row in pairs:
         if pointers := sorted(differences(dataset, line, row)):
-            raise InputError(
+            raise DifferenceError(
                 f"record {number + 1} ({row['id']}) differs from its source at {', '.join(pointers[:5])}"
             )

@@ -2,6 +2,8 @@
 
 import errno
 
+from snapshot_assets.core.remedies import option
+
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -25,13 +27,19 @@ class StaleIndexError(SnapshotError):
     """An index is missing, or no longer matches the files."""
 
 
-def explain(error: SnapshotError | OSError) -> str:
+EXPLAINED = (SnapshotError, OSError, MemoryError)
+"""The errors that end in a message, and not in a traceback."""
+
+
+def explain(error: Exception) -> str:
     """One line for a person, with a remedy for the system errors that have an obvious one."""
-    if isinstance(error, SnapshotError):
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return f"The memory ran out. Finished work is kept: try again with fewer {option('workers')}."
+    if not isinstance(error, OSError):
         return str(error)
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if error.errno in DISK_FULL:
-        return f"{cause}. Free some disk space and run the same command again."
+        return f"{cause}. Free some disk space and try again."
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return f"{cause}. Check the permissions, or choose a place that you may use."
     return cause

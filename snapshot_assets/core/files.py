@@ -1,11 +1,12 @@
 """Files that appear whole or not at all, and the locks, hashes and disk checks around them."""
 
+import errno
 import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ import msgspec
 import xxhash
 
 from snapshot_assets.core.errors import InputError, LimitError
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.text import human_bytes
 
 T = TypeVar("T")
@@ -38,6 +40,20 @@ def publish(partial: Path, target: Path) -> None:
     with partial.open("rb+") as file:
         os.fsync(file.fileno())
     partial.replace(target)
+    sync_folder(target.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames in a folder survive a power cut. Windows and some file servers have no way to."""
+    with suppress(PermissionError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+                raise
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -129,7 +145,7 @@ def require_space(folder: Path, needed: int, job: str) -> None:
     if needed > free:
         raise LimitError(
             f"{job} needs about {human_bytes(needed)} in {folder}, and {human_bytes(free)} is free. "
-            "Free some space, use a larger disk, or take fewer datasets with --dataset."
+            f"Free some space, use a larger disk, or take fewer datasets with {option('datasets')}."
         )
 
 

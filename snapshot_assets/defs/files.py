@@ -6,8 +6,6 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
-from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.core.settings import parse_size
 from snapshot_assets.defs import events, runs
 from snapshot_assets.defs.metadata import library_call, lines, preview
 from snapshot_assets.defs.partitions import (
@@ -22,9 +20,10 @@ from snapshot_assets.defs.partitions import (
     register,
 )
 from snapshot_assets.defs.resources import Mirror, Performance, Source
-from snapshot_assets.mirror.file import Step, process_file
+from snapshot_assets.mirror.file import FileOutcome, process_file
+from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.update import Update, begin_update
-from snapshot_assets.state.shrink import guard_shrink
+from snapshot_assets.state.goal import Step
 from snapshot_assets.state.survey import DatasetState, FileState, State, inspect
 
 FILES_IN_A_BACKFILL_RUN = 20
@@ -38,15 +37,7 @@ class ReleaseConfig(dg.Config):
 
 
 def begin(mirror: Mirror, source: Source, accept_shrink: bool = False, dry_run: bool = False) -> Update:
-    return begin_update(
-        mirror.paths(),
-        source.origin(),
-        mirror.datasets,
-        steps=source.steps(),
-        source_format=mirror.source_format,
-        accept_shrink=accept_shrink,
-        dry_run=dry_run,
-    )
+    return begin_update(source.goal(mirror, accept_shrink=accept_shrink), dry_run)
 
 
 @dg.asset(
@@ -122,9 +113,9 @@ def files(  # type: ignore[no-untyped-def]
     failed = []
     with library_call(context.log):
         datasets = mirror.survey(sorted(set(map(dataset_of, keys))))
-        guard_shrink(datasets)
+        guard(source.goal(mirror), datasets)
         listed = {file.source.key: file for state in datasets for file in state.files}
-        work = FileWork(context, config, datasets, source, performance)
+        work = FileWork(context, config, datasets, mirror, source, performance)
         for key in keys:
             if key not in listed:
                 context.log.warning(f"{key} is no file of the current release, so it is skipped.")
@@ -147,15 +138,13 @@ class FileWork:
         context: dg.AssetExecutionContext,
         config: FilesConfig,
         datasets: Sequence[DatasetState],
+        mirror: Mirror,
         source: Source,
         performance: Performance,
     ) -> None:
         self.context, self.config, self.root = context, config, datasets[0].root
-        self.origin, self.profile = source.origin(), performance.load()
-        self.split_size = parse_size(performance.split_size)
-        # Only an update that began so has made sure that the source is a second copy.
-        fetchable = {state.name for state in datasets if state.ledger and state.ledger.discards}
-        self.discarding = fetchable if source.discard_raw and self.origin else set()
+        self.profile = performance.load()
+        self.goal = source.goal(mirror, split_size=performance.split_size, deep=config.deep, recheck=True)
         self.selected = set(context.selected_asset_keys)
         self.checks = VERIFIED in self.selected or FILE_CHECK in context.selected_asset_check_keys
 
@@ -166,11 +155,10 @@ class FileWork:
         # The UI backfills failed partitions of one asset at a time, and checking again would mend nothing.
         if VERIFIED in selected and (failed_before or file.state in (State.NEW, State.MISSING)):
             selected = selected | {RAW, PARQUET}
-        stages = [(RAW, {Step.DOWNLOAD}), (PARQUET, {Step.CONVERT})]
+        stages = [(RAW, {Step.DOWNLOAD}), (PARQUET, {Step.REWRITE, Step.CONVERT})]
         stages = [(asset, steps) for asset, steps in stages if asset in selected]
         if self.checks:
-            discard = {Step.DISCARD} if file.source.dataset in self.discarding else set()
-            stages.append((VERIFIED, {Step.VERIFY} | discard))
+            stages.append((VERIFIED, {Step.VERIFY, Step.DISCARD}))
 
         for asset, steps in stages:
             outcome = self._process(file, steps)
@@ -182,7 +170,7 @@ class FileWork:
                 yield events.raw_file(file)
             elif asset == PARQUET and outcome.receipt:
                 first = self.root.parquet / file.source.dataset / outcome.receipt.outputs[0].path
-                shown = {"Preview": preview(first, PREVIEW_COLUMNS)} if outcome.worked else {}
+                shown = {"Preview": preview(first, PREVIEW_COLUMNS)} if outcome.done else {}
                 yield events.parquet_file(self.root, file.source, outcome.receipt, **shown)
             elif outcome.receipt:
                 yield events.check(self.context.instance, key, None)
@@ -190,14 +178,5 @@ class FileWork:
                     yield events.verified_file(file.source, outcome.receipt)
 
     def _process(self, file: FileState, steps: set[Step]) -> FileOutcome:
-        return process_file(
-            self.root,
-            file.source,
-            file.layout,
-            steps=frozenset(steps),
-            origin=self.origin,
-            memory_mb=runs.memory_mb(self.context.run) or self.profile.claim_for(file.source.size).memory_mb,
-            split_size=self.split_size,
-            deep=self.config.deep,
-            recheck=True,
-        )
+        memory_mb = runs.memory_mb(self.context.run) or self.profile.claim_for(file.source.size).memory_mb
+        return process_file(self.goal.limited_to(*steps), file.source, file.layout, memory_mb)

@@ -9,8 +9,8 @@ from snapshot_assets.defs import events, runs
 from snapshot_assets.defs.metadata import library_call, lines, plain, report_metadata, require_ok
 from snapshot_assets.defs.partitions import GROUP, INDEXES, VERIFIED
 from snapshot_assets.defs.resources import Mirror, Source
+from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.update import finish_update
-from snapshot_assets.state.shrink import guard_shrink
 
 
 class IndexConfig(dg.Config):
@@ -35,8 +35,8 @@ def indexes(
 
     root, datasets = mirror.paths(), config.datasets or mirror.datasets
     with library_call(context.log):
-        guard_shrink(mirror.survey(datasets))
-        update = finish_update(root, source.origin(), datasets, source_format=mirror.source_format)
+        guard(source.goal(mirror), states := mirror.survey(datasets))
+        update = finish_update(source.goal(mirror), states)
         if update.moved:
             require_ok(update)
         report = build_indexes(

@@ -17,9 +17,9 @@ from pydantic import Field
 from snapshot_assets.core import duck
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root
-from snapshot_assets.mirror.file import Step, steps_for
 from snapshot_assets.mirror.profiles import Profile, load_profile
 from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.goal import Goal
 from snapshot_assets.state.survey import DatasetState, survey
 
 PREFIX = "SNAPSHOT_ASSETS_"
@@ -88,8 +88,9 @@ class Source(Settings):
     def origin(self) -> Origin | None:
         return Origin.of(self.source, self.endpoint_url, self.aws_profile)
 
-    def steps(self) -> frozenset[Step]:
-        return steps_for(self.origin(), self.discard_raw)
+    def goal(self, mirror: Mirror, **fields: Any) -> Goal:
+        reach = self.model_dump(include={"source", "endpoint_url", "aws_profile", "discard_raw"})
+        return Goal.of(mirror.root, mirror.datasets, source_format=mirror.source_format, **reach, **fields)
 
     def seconds_between_polls(self) -> int:
         return self.poll_seconds or (3600 if "://" in (self.source or "") else 60)

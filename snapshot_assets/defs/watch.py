@@ -20,9 +20,10 @@ from snapshot_assets.defs.jobs import begin_release, build_indexes, process_file
 from snapshot_assets.defs.partitions import batches, keys_of, range_tags, register, size_of
 from snapshot_assets.defs.resources import Mirror, Performance, Source
 from snapshot_assets.index import freshness
-from snapshot_assets.mirror.file import Step, needs_work
 from snapshot_assets.mirror.profiles import MB, Profile, Stratum
 from snapshot_assets.mirror.update import Update
+from snapshot_assets.state.goal import Goal
+from snapshot_assets.state.steps import next_steps
 from snapshot_assets.state.survey import FileState, State
 
 SENSOR = "release_sensor"
@@ -127,7 +128,7 @@ class Cycle:
             newest = max(state.release for state in update.datasets)
             return self._rest(f"Nothing new: release {newest} is verified and indexed.", poll)
 
-        versions = [(file.source.key, update.version(file.source)) for file in left]
+        versions = [(file.source.key, update.version(file)) for file in left]
         work = events.digest([update.switches and update.changes, versions, unindexed])
         if after_cycle:
             cursor.failures = cursor.failures + 1 if work == cursor.stuck else 0
@@ -142,11 +143,11 @@ class Cycle:
         return [dg.RunRequest(job_name=runs.RELEASE_JOB)]
 
     def _is_left(self, file: FileState) -> bool:
-        return file.state != State.VERIFIED or needs_work(self.root, file, self._steps)
+        return file.state != State.VERIFIED or bool(next_steps(file, self._goal))
 
     @cached_property
-    def _steps(self) -> frozenset[Step]:
-        return self.source.steps()
+    def _goal(self) -> Goal:
+        return self.source.goal(self.mirror)
 
     def _rest(self, reason: str, seconds: float) -> list[dg.RunRequest]:
         cursor = self.cursor
@@ -174,9 +175,7 @@ class Cycle:
         )
         datasets = self.mirror.survey()
         order = register(self.instance, self.root, datasets)
-        todo = {
-            f.source.key for state in datasets for f in state.files if needs_work(self.root, f, self._steps)
-        }
+        todo = {f.source.key for state in datasets for f in state.files if next_steps(f, self._goal)}
         free = todo - {key for run in self.busy for key in keys_of(run, order)}
 
         offers = []

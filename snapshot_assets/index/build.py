@@ -25,7 +25,8 @@ from snapshot_assets.index.freshness import (
     partial_notice,
     repair_advice,
 )
-from snapshot_assets.state.survey import DatasetState, State, dataset_names, survey
+from snapshot_assets.state.receipts import file_lock
+from snapshot_assets.state.survey import DatasetState, State, dataset_names, inspect, survey
 
 
 class DatasetIndexed(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,6 +125,7 @@ def _index(
     state: DatasetState, budget: Budget, allow_partial: bool, rebuild: bool
 ) -> tuple[DatasetIndexed, Counts]:
     started = time.perf_counter()
+    state.logs.keep()
     if (waiting := incomplete(state)) and not (allow_partial and state.having(State.VERIFIED)):
         raise InputError(waiting)
     places, found = Places.of(state.root, state.name), assess(state)
@@ -163,12 +165,14 @@ def _after_checking(state: DatasetState, reasons: dict[str, str]) -> DatasetStat
 
     for file in state.files:
         if file.source.path in reasons:
-            verify_file(state.root, file.source, state.layout)
-    now = survey(state.root, [state.name])[0]
-    if assess(now).status.fingerprint == assess(state).status.fingerprint:
+            with file_lock(state.root, state.name, file.source.path), suppress(InputError):
+                if (now := inspect(state.root, file.source, state.layout)).is_converted:
+                    verify_file(now)
+    after = survey(state.root, [state.name])[0]
+    if assess(after).status.fingerprint == assess(state).status.fingerprint:
         path, reason = next(iter(reasons.items()))
         raise InputError(f"The Parquet of {path} could not be read: {reason}. {repair_advice(state)}")
-    return now
+    return after
 
 
 def _is_whole(places: Places, catalog: Catalog) -> bool:

@@ -17,7 +17,8 @@ from snapshot_assets.index.catalog import FORMAT, Catalog, Log, Places, read_cat
 from snapshot_assets.source.manifest import MANIFEST_NAMES
 from snapshot_assets.state.datasets import record_path
 from snapshot_assets.state.downloads import stamp_folder
-from snapshot_assets.state.survey import DatasetState, State, finish_command, refetch_command
+from snapshot_assets.state.steps import finishing_command, update_command
+from snapshot_assets.state.survey import DatasetState, State
 
 QUIET_SECONDS = 2.0
 """File times can be this coarse, so a change within this long of the one before may leave no trace."""
@@ -85,7 +86,7 @@ def index_command(state: DatasetState, *flags: str) -> str:
 def repair_advice(state: DatasetState) -> str:
     """For a Parquet file that was damaged after its verification."""
     check = command_line("verify_convert", "--root-dir", state.root, "--dataset", state.name)
-    return f"Run `{check}`, and then `{finish_command([state], [state.name])}`."
+    return f"Run `{check}`, and then `{update_command(state.root, [state.name])}`."
 
 
 def partial_notice(state: DatasetState) -> str | None:
@@ -105,12 +106,7 @@ def incomplete(state: DatasetState) -> str | None:
         return None
     counts = Counter(file.state for file in waiting)
     first = next((file for file in waiting if file.state is State.FAILED), waiting[0])
-    finish = finish_command([state], [state.name])
-    if any(not file.has_raw or file.state is State.MISSING for file in waiting):
-        finish = refetch_command([state])
-    why = (
-        first.reason.partition(f"`{finish}`")[0].removesuffix("; run ").removesuffix(", so run ").rstrip(".")
-    )
+    finish, why = finishing_command(waiting), first.reason.rstrip(".")
     return (
         f"An update of {state.name} is under way or incomplete: {len(state.files) - len(waiting):,} of "
         f"{len(state.files):,} files are verified ({', '.join(f'{n:,} {s}' for s, n in counts.items())}; "
@@ -130,7 +126,9 @@ def _logs(state: DatasetState, known: dict[str, Log]) -> dict[str, Log]:
     logs = {}
     for path in state.removal_logs():
         name, size, changed_ns = (
-            path.relative_to(state.root.raw).as_posix(),
+            path.relative_to(
+                state.root.raw if path.is_relative_to(state.root.raw) else state.logs.copies
+            ).as_posix(),
             path.stat().st_size,
             _changed_ns(path),
         )

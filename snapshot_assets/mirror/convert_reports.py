@@ -6,9 +6,13 @@ from typing import ClassVar
 
 import msgspec
 
-from snapshot_assets.convert.outcome import FileOutcome
+from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.mirror.file import FileOutcome
+from snapshot_assets.mirror.runner import Run
+from snapshot_assets.state.datasets import read_record
+from snapshot_assets.state.goal import Step
 from snapshot_assets.state.receipts import Receipt
 from snapshot_assets.state.survey import DatasetState, State
 
@@ -30,7 +34,7 @@ class DatasetTally(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, dataset: str, files: int, outcomes: Iterable[FileOutcome]) -> "DatasetTally":
         own = [outcome for outcome in outcomes if outcome.source.dataset == dataset]
-        done = [o.receipt for o in own if o.worked and o.receipt and not o.problem]
+        done = [o.receipt for o in own if o.done and o.receipt and not o.problem]
         failed = sum(bool(outcome.problem) for outcome in own)
         return cls(
             dataset,
@@ -50,8 +54,8 @@ class DatasetTally(msgspec.Struct, frozen=True):
             pointers = ", ".join(pointer or "repeated keys" for pointer in list(self.drift)[:5])
             yield (
                 f"{self.dataset}: schema drift. Values with no column are kept in _extra "
-                f"({sum(self.drift.values()):,}): {pointers}. `schema` lists them; `schema --adopt` makes "
-                "columns of new fields."
+                f"({sum(self.drift.values()):,}): {pointers}. `{command('schema')}` lists them; "
+                f"`{command('schema', adopt=True)}` makes columns of new fields."
             )
         if self.surrogates:
             yield f"{self.dataset}: lone surrogates written as U+FFFD: {self.surrogates:,}."
@@ -62,6 +66,25 @@ def total_drift(receipts: Iterable[Receipt]) -> dict[str, int]:
     for receipt in receipts:
         total.update(receipt.drift)
     return dict(total.most_common())
+
+
+def conversion_warnings(result: Run) -> Iterator[str]:
+    """What a user should know after converting."""
+    outcomes = list(result.outcomes.values())
+    converted = [outcome for outcome in outcomes if outcome.source in result.done[Step.CONVERT]]
+    for state in result.before:
+        yield from ignored_files(state)
+        yield from DatasetTally.of(state.name, len(state.files), converted).oddities()
+        if state.name == "works" and not state.record and (record := read_record(state.root, state.name)):
+            from snapshot_assets.convert.schema import declared_columns, leaves  # it loads Arrow
+
+            declared = dict(leaves(declared_columns(state.name)))
+            if new := [pointer for pointer, _ in leaves(record.columns) if pointer not in declared]:
+                yield (
+                    f"works: schema drift. New fields in the newest files got columns ({len(new)}): "
+                    f"{', '.join(new[:8])}. `{command('schema')}` lists every column."
+                )
+        yield from other_sizes(state, outcomes)
 
 
 def ignored_files(state: DatasetState) -> Iterator[str]:
@@ -87,7 +110,7 @@ def other_sizes(state: DatasetState, outcomes: Iterable[FileOutcome] = ()) -> It
         if receipt and receipt.source.size != source.size:
             yield (
                 f"{source.name} is {receipt.source.size:,} bytes and the manifest lists {source.size:,}. "
-                "If it is from another release, run `download`."
+                f"If it is from another release, run `{command('download')}`."
             )
 
 

@@ -1,153 +1,147 @@
-"""One file through its steps. The worker pool of `all` and Dagster's runs both call this."""
+"""Takes one file through the steps that it needs. The worker pool and Dagster's runs both call this."""
 
 import contextlib
-from collections.abc import Collection, Generator
-from enum import StrEnum
+from collections.abc import Generator
 from pathlib import Path
 
-from snapshot_assets.convert.outcome import FileOutcome
-from snapshot_assets.core.errors import ServiceError, SnapshotError, explain
-from snapshot_assets.core.paths import Root
+import msgspec
+
+from snapshot_assets.core.errors import EXPLAINED, InputError, ServiceError, explain
 from snapshot_assets.core.progress import Advance
 from snapshot_assets.mirror.raw_check import check_raw
-from snapshot_assets.mirror.raw_files import can_discard, discard_raw, download_file, lacks_raw
+from snapshot_assets.mirror.raw_files import discard_raw, download_file
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.source.origin import Origin
-from snapshot_assets.source.store import UNREACHABLE, Store, is_etag
+from snapshot_assets.source.store import UnansweredError
 from snapshot_assets.source.transfer import fetch, unfinished_path
+from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.datasets import read_record
-from snapshot_assets.state.downloads import read_stamp
-from snapshot_assets.state.survey import FileState, State, inspect, survey_dataset
+from snapshot_assets.state.goal import Goal, Step
+from snapshot_assets.state.receipts import Receipt, file_lock
+from snapshot_assets.state.steps import next_steps, with_remedy
+from snapshot_assets.state.survey import FileState, inspect, survey_dataset
 
 
-class Step(StrEnum):
-    DOWNLOAD = "download"
-    CONVERT = "convert"
-    VERIFY = "verify"
-    DISCARD = "discard"
+class FileOutcome(msgspec.Struct, frozen=True):
+    """What became of one file."""
 
+    source: SourceFile
+    receipt: Receipt | None = None
+    done: tuple[Step, ...] = ()
+    """The steps that were taken and succeeded."""
+    problem: str | None = None
+    """Starts with the file's name."""
+    unanswered: bool = False
+    """Whether it failed because the source did not answer."""
 
-def steps_for(origin: Origin | None, discard_raw: bool = False) -> frozenset[Step]:
-    """The steps that take a file all the way."""
-    chosen = {Step.DOWNLOAD: origin is not None, Step.DISCARD: discard_raw}
-    return frozenset(step for step in Step if chosen.get(step, True))
-
-
-def needs_download(root: Root, file: FileState, steps: Collection[Step]) -> bool:
-    # Fetching a file only to discard it would be a waste.
-    spared = Step.DISCARD in steps and not file.has_raw and file.state in (State.CONVERTED, State.VERIFIED)
-    return Step.DOWNLOAD in steps and not spared and lacks_raw(root, file)
-
-
-def needs_work(root: Root, file: FileState, steps: Collection[Step]) -> bool:
-    return (
-        (Step.CONVERT in steps and file.state in (State.NEW, State.STALE, State.FAILED))
-        or (Step.VERIFY in steps and file.state is State.CONVERTED)
-        or needs_download(root, file, steps)
-        or (Step.DISCARD in steps and can_discard(root, file))
-    )
+    @classmethod
+    def failed(cls, source: SourceFile, error: Exception, done: tuple[Step, ...] = ()) -> "FileOutcome":
+        return cls(source, None, done, f"{source.name}: {explain(error)}", isinstance(error, UnansweredError))
 
 
 def process_file(
-    root: Root,
-    source: SourceFile,
-    layout: Layout,
-    *,
-    steps: Collection[Step],
-    origin: Origin | None = None,
-    memory_mb: int = 0,
-    split_size: int = 0,
-    deep: bool = False,
-    recheck: bool = False,
-    advance: Advance | None = None,
+    goal: Goal, source: SourceFile, layout: Layout, memory_mb: int = 0, advance: Advance | None = None
 ) -> FileOutcome:
-    """Take the steps that this file still needs, and stop at the first that fails. A failure is returned.
-
-    `recheck` verifies a verified file again. `advance` is told of each downloaded piece, in bytes.
-    """
+    """Stop at the first step that fails, and return that. `advance` is told of downloaded bytes."""
+    done: list[Step] = []
+    tried: set[Step] = set()
     try:
-        store = origin.store() if origin else None
-        worked = False
-        if Step.CONVERT in steps and store:
-            _fix_schema(root, source.dataset, layout, store)
-        file = inspect(root, source, layout)
-        if store and needs_download(root, file, steps):
-            worked = download_file(root, source, layout, store, advance)
-        elif file.state is State.MISSING:
-            return FileOutcome.failed(source, file.reason, file.receipt)
-        if Step.CONVERT in steps:
-            outcome = _convert(root, source, layout, None if worked else store, memory_mb, split_size)
-            if outcome.problem:
-                return outcome
-            worked |= outcome.worked
-        file = inspect(root, source, layout)
-        # The Parquet is about to be the only copy, however long ago it was verified.
-        last_chance = Step.DISCARD in steps and can_discard(root, file)
-        if Step.VERIFY in steps and (recheck or last_chance or file.state is not State.VERIFIED):
-            from snapshot_assets.convert.verify import verify_file
-
-            outcome = verify_file(root, source, layout, deep=deep)
-            if outcome.problem or Step.DISCARD not in steps:
-                return outcome
-            worked = True
-        if Step.DISCARD in steps and discard_raw(root, source, layout):
-            worked = True
-        return FileOutcome(source, inspect(root, source, layout).receipt, worked)
-    except (SnapshotError, OSError) as error:
-        return FileOutcome.failed(source, explain(error))
+        if Step.CONVERT in goal.steps:  # first, since it may lock other files
+            _fix_schema(goal, source.dataset, layout)
+        with file_lock(goal.root, source.dataset, source.path):
+            while True:
+                file = inspect(goal.root, source, layout)
+                step = next((step for step in next_steps(file, goal) if step not in tried), None)
+                if step is None:
+                    return FileOutcome(source, file.receipt, tuple(done))
+                tried.add(step)
+                try:
+                    _take(step, file, goal, memory_mb, advance)
+                    done.append(step)
+                except InputError:
+                    if step is Step.CONVERT and Step.DOWNLOAD not in tried and _was_fetched_again(file, goal):
+                        tried ^= {Step.CONVERT, Step.DOWNLOAD}
+                        done.append(Step.DOWNLOAD)
+                    elif not _convert_mends(step, file, goal):
+                        raise
+    except EXPLAINED as error:
+        return FileOutcome.failed(source, error, tuple(done))
 
 
-def _convert(
-    root: Root, source: SourceFile, layout: Layout, store: Store | None, memory_mb: int, split_size: int
-) -> FileOutcome:
-    """Given a store, a raw file that turns out to be damaged is fetched again."""
-    from snapshot_assets.convert.file import convert_file
+def _take(step: Step, file: FileState, goal: Goal, memory_mb: int, advance: Advance | None) -> None:
+    """Only the steps that read records load Arrow."""
+    if step is Step.DOWNLOAD:
+        assert goal.origin
+        download_file(file, goal.origin.store(), advance)
+    elif step is Step.DISCARD:
+        discard_raw(file)
+    elif step is Step.REWRITE:
+        from snapshot_assets.convert.rewrite import rewrite_file
 
-    def attempt() -> FileOutcome:
-        stamp = read_stamp(root, source.dataset, source.path)
-        raw = root.raw / layout.folder(source.dataset) / source.path
-        etag = stamp.version if stamp and is_etag(stamp.version) and stamp.describes(raw) else None
-        return convert_file(root, source, layout, memory_mb=memory_mb, split_size=split_size, etag=etag)
+        rewrite_file(file, memory_mb)
+    elif step is Step.CONVERT:
+        from snapshot_assets.convert.file import convert_file
 
-    outcome = attempt()
-    if outcome.problem and store and check_raw(root, source, layout):
+        if file.state is State.MISSING or not file.has_raw:
+            raise InputError(with_remedy(file))
+        convert_file(file, memory_mb, goal.settings.split_size)
+    else:
+        from snapshot_assets.convert.verify import verify_file
+
+        if step is Step.VERIFY and not (file.is_converted or file.cause is Cause.OUTPUT_RESIZED):
+            raise InputError(with_remedy(file))
+        verify_file(file, deep=goal.deep)
+
+
+def _convert_mends(failed: Step, file: FileState, goal: Goal) -> bool:
+    """Whether a step that failed has only shown that the file must be converted again."""
+    if failed is Step.REWRITE:
+        return Step.CONVERT in next_steps(inspect(file.root, file.source, file.layout), goal)
+    return failed is Step.RECHECK
+
+
+def _was_fetched_again(file: FileState, goal: Goal) -> bool:
+    """Replace a raw file that would not convert, if it turns out to be damaged."""
+    if goal.origin and file.has_raw and check_raw(file):
         with contextlib.suppress(ServiceError):  # what is wrong with the file says more than this would
-            if download_file(root, source, layout, store):
-                return attempt()
-    return outcome
+            download_file(inspect(file.root, file.source, file.layout), goal.origin.store())
+            return True
+    return False
 
 
-def _fix_schema(root: Root, dataset: str, layout: Layout, store: Store) -> None:
-    """The schema comes from the newest files, and must not depend on which files happen to arrive first."""
-    if read_record(root, dataset) is None:
-        from snapshot_assets.convert.columns import fixed_record
+def _fix_schema(goal: Goal, dataset: str, layout: Layout) -> None:
+    """Fix a dataset's schema from its newest files, so that it does not depend on which arrive first."""
+    if read_record(goal.root, dataset) is None:
+        from snapshot_assets.convert.columns import fix_columns
 
-        with contextlib.closing(_newest_files(root, dataset, layout, store)) as newest:
-            fixed_record(root, dataset, layout, newest)
+        with contextlib.closing(_newest_files(goal, dataset, layout)) as newest:
+            fix_columns(goal.root, dataset, layout, newest)
 
 
-def _newest_files(root: Root, dataset: str, layout: Layout, store: Store) -> Generator[Path]:
-    """Each is fetched when it is asked for. One that cannot be is passed over, unless none can."""
-    state = survey_dataset(root, dataset, layout)
-    sample = root.spill / f"{dataset}-sample{layout.suffix}"
+def _newest_files(goal: Goal, dataset: str, layout: Layout) -> Generator[Path]:
+    """A dataset's raw files, newest first, each fetched when it is asked for. Some may fail to arrive."""
+    state = survey_dataset(goal.root, dataset, layout)
+    if not goal.origin and not any(file.has_raw for file in state.files):
+        raise InputError(with_remedy(state.files[-1]) if state.files else "the raw file is not here")
+    sample = goal.root.spill / f"{dataset}-sample{layout.suffix}"
     errors: list[ServiceError] = []
     for file in reversed(state.files):
-        ledger = state.ledger
-        entry = ledger.files.get(file.source.path) if ledger else None
+        entry = state.ledger.files.get(file.source.path) if state.ledger else None
         try:
-            if file.state is not State.MISSING:
-                yield file.raw
-            elif ledger and entry and ledger.discards and len(state.files) > 1:
+            if file.state is not State.MISSING or not goal.origin:
+                yield from [file.raw] if file.has_raw else []
+            elif state.ledger and entry and goal.settings.discard_raw and len(state.files) > 1:
                 # Such a mirror has no room for files that wait for their turn.
-                fetch(store, ledger.key(file.source), entry, sample)
+                fetch(goal.origin.store(), state.ledger.key(file.source), entry, sample)
                 yield unfinished_path(sample, entry).replace(sample)
             else:
-                download_file(root, file.source, layout, store)
+                with file_lock(goal.root, dataset, file.source.path):
+                    if (now := inspect(goal.root, file.source, layout)).state is State.MISSING:
+                        download_file(now, goal.origin.store())
                 yield file.raw
         except ServiceError as error:
             errors.append(error)
-            if len(errors) == len(state.files) or sum(UNREACHABLE in str(e) for e in errors) > 1:
+            if len(errors) == len(state.files) or sum(isinstance(e, UnansweredError) for e in errors) > 1:
                 raise
         finally:
             sample.unlink(missing_ok=True)

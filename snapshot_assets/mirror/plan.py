@@ -1,7 +1,7 @@
 """Comparing a dataset at the source with the mirror's, and switching the mirror over to it."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -9,10 +9,11 @@ from snapshot_assets.core.files import atomic_file, files_below, remove_partials
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.logs import LogPlan
 from snapshot_assets.mirror.raw_files import remove_raw
-from snapshot_assets.source.manifest import MANIFEST_NAMES, SourceFile, release_of
-from snapshot_assets.source.offers import Offer, read_offer
+from snapshot_assets.source.manifest import MANIFEST_NAMES, SourceFile, read_manifest
+from snapshot_assets.source.offers import Offer
 from snapshot_assets.source.store import Entry, Store, is_etag
 from snapshot_assets.source.transfer import CONNECTIONS, hash_from
+from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.downloads import (
     Change,
     Ledger,
@@ -22,8 +23,9 @@ from snapshot_assets.state.downloads import (
     write_ledger,
     write_stamp,
 )
+from snapshot_assets.state.manifests import accept_manifest
 from snapshot_assets.state.receipts import TAIL_BYTES, Fingerprint, file_lock
-from snapshot_assets.state.shrink import Extent, admit
+from snapshot_assets.state.shrink import Extent
 from snapshot_assets.state.survey import DatasetState, FileState, State
 
 
@@ -42,15 +44,36 @@ class Plan:
     unsettled: list[str]
     """Files that the mirror holds as the manifest lists them, and the source no longer does."""
 
+    same_manifest: bool
+
+    @property
+    def differs(self) -> bool:
+        """Whether the source has anything that the mirror has not begun to take."""
+        begun = self.before.ledger.pending if self.before.ledger else frozenset()
+        return self.before.manifest != self.offer.manifest or bool(self.pending - begun or self.logs.changed)
+
     @property
     def switches(self) -> bool:
         stamps = self.adopted or self.logs.unstamped or self.logs.outdated
-        return (
-            bool(stamps) or self.ledger != self.before.ledger or not _same_manifest(self.before, self.offer)
+        return bool(stamps) or self.ledger != self.before.ledger or not self.same_manifest
+
+    def after(self) -> DatasetState:
+        """The dataset as the switch will leave it."""
+        before, old = self.before, {file.source.path: file for file in self.before.files}
+        files = []
+        for source in self.offer.manifest.files:
+            file = old.pop(source.path, None) or FileState(before.root, source, before.layout, None, None)
+            cause = Cause.AWAITED if source.path in self.pending else file.cause
+            files.append(msgspec.structs.replace(file, source=source, cause=cause))
+        departed = (*before.departed, *(file.receipt for file in old.values() if file.receipt))
+        listed = {source.path for source in self.offer.manifest.files}
+        departed = tuple(receipt for receipt in departed if receipt.path not in listed)
+        return replace(
+            before, manifest=self.offer.manifest, files=tuple(files), departed=departed, ledger=self.ledger
         )
 
 
-def plan_dataset(before: DatasetState, offer: Offer, store: Store, flags: tuple[str, ...]) -> Plan:
+def plan_dataset(before: DatasetState, offer: Offer, store: Store) -> Plan:
     """Find out which files the mirror holds in the source's version. Nothing is written."""
     listed = {source.path: source for source in offer.manifest.files}
     flaws = {path: flaw for path, source in listed.items() if (flaw := _flaw(source, offer, store))}
@@ -82,7 +105,6 @@ def plan_dataset(before: DatasetState, offer: Offer, store: Store, flags: tuple[
     pending = frozenset(listed.keys() - held.keys() - adopted.keys())
     logs = LogPlan.of(before.root, offer, store, before.ledger.logs if before.ledger else ())
     ledger = Ledger(
-        flags=flags,
         layout=offer.layout,
         base=offer.base,
         manifest_hash=offer.manifest_hash,
@@ -93,8 +115,10 @@ def plan_dataset(before: DatasetState, offer: Offer, store: Store, flags: tuple[
         pending=pending.union(listed.keys() & before.ledger.pending) if before.ledger else pending,
         change=_change(before, offer, pending, logs.changed),
     )
-    unsettled = sorted(flaws.keys() & held.keys()) if _same_manifest(before, offer) else []
-    return Plan(before, offer, store, ledger, pending, logs, adopted, unsettled)
+    same = read_manifest(before.raw_folder, before.name) == offer.manifest
+    same &= not (before.ledger and before.ledger.switching)
+    unsettled = sorted(flaws.keys() & held.keys()) if before.manifest == offer.manifest else []
+    return Plan(before, offer, store, ledger, pending, logs, adopted, unsettled, same)
 
 
 def _flaw(source: SourceFile, offer: Offer, store: Store) -> str | None:
@@ -102,10 +126,7 @@ def _flaw(source: SourceFile, offer: Offer, store: Store) -> str | None:
     if entry and entry.size == source.size:
         return None
     found = f"has {entry.size:,} bytes, and the manifest lists {source.size:,}" if entry else "is not there"
-    return (
-        f"{store.address(offer.key(source.path))} {found}. It is damaged at the source, or a release is "
-        "being published: run the same command again later."
-    )
+    return f"{store.address(offer.key(source.path))} {found}"
 
 
 def _own_version(file: FileState, stamp: Stamp | None) -> Stamp | None:
@@ -127,15 +148,10 @@ def _same_content(store: Store, key: str, entry: Entry, own: Stamp) -> bool:
     return hash_from(store, key, entry, max(0, entry.size - TAIL_BYTES)) == own.fingerprint.tail_hash
 
 
-def _same_manifest(before: DatasetState, offer: Offer) -> bool:
-    return before.manifest == offer.manifest and not (before.ledger and before.ledger.switching)
-
-
 def _change(before: DatasetState, offer: Offer, pending: frozenset[str], logs: list[str]) -> Change | None:
     """Counted from the last finished update, however often this one has been interrupted."""
     old = {file.source.path for file in before.files}
     new = {source.path for source in offer.manifest.files}
-    release = release_of(offer.manifest.date, max(new, default=""))
     earlier = (before.ledger and before.ledger.change) or Change(
         dataset=offer.dataset,
         previous_release=before.release if old else None,
@@ -147,7 +163,7 @@ def _change(before: DatasetState, offer: Offer, pending: frozenset[str], logs: l
     changed = (pending | set(earlier.changed)) & old & new
     change = msgspec.structs.replace(
         earlier,
-        release=release,
+        release=offer.release,
         records=Extent.of(offer.manifest.files).records,
         added=tuple(sorted(new - old)),
         changed=tuple(sorted(changed)),
@@ -161,17 +177,22 @@ def _change(before: DatasetState, offer: Offer, pending: frozenset[str], logs: l
 def switch(plan: Plan) -> None:
     """Put the manifest and the logs in place. From here on, the files that are to come count as missing."""
     root, offer = plan.before.root, plan.offer
+    plan.before.logs.keep()  # those that are about to go
+    if not plan.switches:
+        accept_manifest(root, offer.dataset, offer.manifest)
+        return
     for path, stamp in plan.adopted.items():
         with file_lock(root, offer.dataset, path):
             write_stamp(root, offer.dataset, path, stamp)
     plan.logs.stage(plan.store)
-    if plan.logs.changed or not _same_manifest(plan.before, offer):
+    if plan.logs.changed or not plan.same_manifest:
         # Logs that are to go stay named, so that a repeat after a crash still removes them.
         named = (*plan.ledger.logs, *plan.logs.gone)
         write_ledger(root, offer.dataset, msgspec.structs.replace(plan.ledger, switching=True, logs=named))
         _replace_manifest(plan)
     plan.logs.publish()
-    admit(root, offer.dataset, Extent.of(offer.manifest.files))
+    plan.before.logs.keep(accept_shrink=True)  # the guard has passed them
+    accept_manifest(root, offer.dataset, offer.manifest)
     _remove_departed(plan)
     write_ledger(root, offer.dataset, plan.ledger)
 
@@ -193,11 +214,28 @@ def _remove_departed(plan: Plan) -> None:
         remove_raw(root, offer.dataset, offer.layout, path)
 
 
-def has_moved(store: Store, dataset: str, ledger: Ledger) -> bool:
+def has_moved(offer: Offer, ledger: Ledger) -> bool:
     """Whether the source now has another whole release than the one in the ledger."""
-    now = read_offer(store, ledger.base, dataset, ledger.layout, {})
     # A file of another size under the old manifest is no release yet. One of the same size may be.
-    return now.manifest_hash != ledger.manifest_hash or any(
-        (found := now.entries.get(path)) and found.size == entry.size and found.version != entry.version
+    return offer.manifest_hash != ledger.manifest_hash or any(
+        (found := offer.entries.get(path)) and found.size == entry.size and found.version != entry.version
         for path, entry in ledger.files.items()
     )
+
+
+def local_change(state: DatasetState) -> Change | None:
+    """What another tool has done to the raw files since they were converted."""
+    added = [file.source.path for file in state.having(State.NEW)]
+    changed = [file.source.path for file in state.having(State.STALE)]
+    change = Change(
+        dataset=state.name,
+        previous_release=None,
+        release=state.release,
+        previous_records=None,
+        records=Extent.of([file.source for file in state.files]).records,
+        added=tuple(added),
+        changed=tuple(changed),
+        removed=tuple(receipt.path for receipt in state.departed),
+        unchanged=len(state.files) - len(added) - len(changed),
+    )
+    return change if change.any else None

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 
-from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.progress import phase
+from snapshot_assets.mirror.file import FileOutcome
 from snapshot_assets.mirror.profiles import Claim, Profile
 from snapshot_assets.mirror.worker import Worker, WorkerKilledError
 from snapshot_assets.source.manifest import SourceFile
@@ -54,7 +55,9 @@ def _in_workers(
                             started.append(Worker(threads))
                             idle.append(started[-1])
                         source, worker = files.popleft(), idle.pop()
-                        running[callers.submit(worker.call, task, source, claim.memory_mb)] = (
+                        running[
+                            callers.submit(copy_context().run, worker.call, task, source, claim.memory_mb)
+                        ] = (
                             claim,
                             source,
                             worker,
@@ -65,7 +68,7 @@ def _in_workers(
                         outcome = future.result()
                         idle.append(worker)
                     except WorkerKilledError as error:
-                        outcome = FileOutcome.failed(source, str(error))
+                        outcome = FileOutcome.failed(source, error)
                     advance(1)
                     yield outcome
         finally:

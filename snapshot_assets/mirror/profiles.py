@@ -10,6 +10,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.machine import LEAST_WORKER_MB, usable_cores, usable_memory_mb
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import log
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.settings import read_yaml, require_workers, typed
 
 PERFORMANCE_FILE = Path("openalex-snapshot.performance.yaml")
@@ -140,7 +141,8 @@ def load_profile(
     require_workers(workers)
     if max_memory_mb is not None and max_memory_mb < LEAST_WORKER_MB:
         raise InputError(
-            f"A worker cannot run in {max_memory_mb} MB. Give --max-memory-mb {LEAST_WORKER_MB} or more."
+            f"A worker cannot run in {max_memory_mb} MB. "
+            f"Give {option('max_memory_mb', LEAST_WORKER_MB)} or more."
         )
     spec = profiles[name]
     if spec.min_ram_gb and spec.min_ram_gb * 1024 > usable_memory_mb():

@@ -5,32 +5,29 @@ from pathlib import Path
 import msgspec
 
 from snapshot_assets.core.files import hash_file
-from snapshot_assets.core.paths import Root
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.state.downloads import Stamp, read_stamp, write_stamp
-from snapshot_assets.state.receipts import Fingerprint, file_lock
-from snapshot_assets.state.survey import State, inspect
+from snapshot_assets.state.downloads import Stamp, write_stamp
+from snapshot_assets.state.receipts import Fingerprint
+from snapshot_assets.state.survey import FileState, State
 
 BLOCK_BYTES = 1 << 20
 
 
-def check_raw(root: Root, source: SourceFile, layout: Layout, *, quick: bool = False) -> str | None:
-    """What is wrong with a raw file, if anything. A damaged one is marked, and `download` replaces it."""
-    with file_lock(root, source.dataset, source.path):
-        file = inspect(root, source, layout)
-        if file.state is State.MISSING:
-            return file.reason
-        if not file.has_raw:
-            return None if file.discarded else "the raw file is not here"
-        stamp = read_stamp(root, source.dataset, source.path)
-        problem = _damage(source, layout, file.raw, stamp, quick)
-        if bool(problem) != bool(stamp and stamp.damaged):
-            stamp = stamp or Stamp(version="", fingerprint=Fingerprint.of(file.raw))
-            write_stamp(
-                root, source.dataset, source.path, msgspec.structs.replace(stamp, damaged=bool(problem))
-            )
-        return problem
+def check_raw(file: FileState, *, quick: bool = False) -> str | None:
+    """What is wrong with a raw file, if anything. Hold its lock. A damaged one is marked for download."""
+    if file.state is State.MISSING:
+        return file.reason
+    if not file.has_raw:
+        return None if file.discarded else "the raw file is not here"
+    source, stamp = file.source, file.stamp()
+    problem = _damage(source, file.layout, file.raw, stamp, quick)
+    if bool(problem) != bool(stamp and stamp.damaged):
+        stamp = stamp or Stamp(version="", fingerprint=Fingerprint.of(file.raw))
+        write_stamp(
+            file.root, source.dataset, source.path, msgspec.structs.replace(stamp, damaged=bool(problem))
+        )
+    return problem
 
 
 def _damage(source: SourceFile, layout: Layout, raw: Path, stamp: Stamp | None, quick: bool) -> str | None:

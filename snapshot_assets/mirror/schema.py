@@ -2,27 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import msgspec
 
 from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.columns import store_columns
-from snapshot_assets.convert.rewrite import put, rewrite_file
+from snapshot_assets.convert.rewrite import put
 from snapshot_assets.convert.schema import EXTRA, Columns, added_columns, leaves, widen
 from snapshot_assets.convert.sources import open_streaming
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import locked, require_space
+from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import command_line
 from snapshot_assets.mirror.convert_reports import total_drift
-from snapshot_assets.mirror.pool import run_files
 from snapshot_assets.mirror.profiles import load_profile
+from snapshot_assets.mirror.runner import run
+from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.datasets import DatasetRecord, read_record
+from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.receipts import Receipt
-from snapshot_assets.state.survey import DatasetState, State, survey
+from snapshot_assets.state.survey import DatasetState, FileState, State, survey
 
 FILES_A_FIELD = 3
 VALUES_A_FIELD = 1000
@@ -82,27 +84,29 @@ def schema(
     states = survey(root, datasets)
     before = {state.name: state.record for state in states if state.record}
     if not before:
-        raise InputError(f"Nothing is converted yet. Run: {command_line('convert', '--root-dir', root)}")
-    outcomes = []
+        raise InputError(f"Nothing is converted yet. Run: {command('convert', root_dir=root)}")
+    rewritten, problems = 0, tuple[str, ...]()
     if adopt:
-        plan = load_profile(profile, performance_config, workers, max_memory_mb)
-        largest = sorted(receipt.size for state in states for receipt in _sound_receipts(state))
-        require_space(root.parquet, sum(largest[-plan.max_workers :]), "Rewriting the Parquet")
-        records = {state.name: _adopt(state, state.record) for state in states if state.record}
-        outdated = [
-            file.source
-            for state in survey(root, records)
-            for file in state.having(State.STALE, State.CONVERTED)
-            if file.receipt and file.receipt.result in ("converted", "verified")
-        ]
-        outcomes = list(run_files(plan, outdated, partial(rewrite_file, root, records), label="Rewriting"))
-        states = survey(root, records)
+        chosen = load_profile(profile, performance_config, workers, max_memory_mb)
+        for state in states:
+            if state.record:
+                _adopt(state, state.record)
+        outdated = [f.source for state in survey(root, before) for f in state.files if _is_outdated(f)]
+        if outdated:
+            result = run(Goal.of(root, before, (Step.REWRITE, Step.VERIFY), only=frozenset(outdated)), chosen)
+            rewritten, problems = len(outdated) - len(result.failures), result.problems
+        states = survey(root, before)
     return SchemaReport(
         root=str(root),
         datasets=tuple(_describe(s, s.record, before[s.name]) for s in states if s.record),
-        rewritten=sum(not outcome.problem for outcome in outcomes),
-        problems=tuple(outcome.problem for outcome in outcomes if outcome.problem),
+        rewritten=rewritten,
+        problems=problems,
     )
+
+
+def _is_outdated(file: FileState) -> bool:
+    """Whether adopting has yet to rewrite or verify it, or finds it without its Parquet."""
+    return file.cause in (Cause.OTHER_SCHEMA, Cause.UNVERIFIED, Cause.OUTPUT_MISSING)
 
 
 def _describe(state: DatasetState, record: DatasetRecord, before: DatasetRecord) -> DatasetSchema:

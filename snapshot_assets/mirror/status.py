@@ -8,17 +8,17 @@ from typing import ClassVar
 import msgspec
 
 from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.remedies import SHELL, command, worded_by
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.core.text import command_line, human_bytes
+from snapshot_assets.core.text import human_bytes
 from snapshot_assets.index.freshness import IndexStatus, index_status
 from snapshot_assets.mirror.convert_reports import ignored_files, other_sizes
+from snapshot_assets.state.goal import Goal
+from snapshot_assets.state.steps import finishing_command, needs_source, with_remedy
 from snapshot_assets.state.survey import (
     DatasetState,
-    FileState,
     State,
     dataset_names,
-    finish_command,
-    refetch_command,
     survey,
 )
 
@@ -97,7 +97,7 @@ def status(
     return StatusReport(
         root=str(root),
         datasets=tuple(rows),
-        next_command=_next_command(root, states, rows, names, source_format),
+        next_command=_next_command(Goal.of(root, names, source_format=source_format), states, rows),
         warnings=tuple(chain(*map(_warnings, rows), *map(ignored_files, states), *map(other_sizes, states))),
     )
 
@@ -124,7 +124,7 @@ def _summarise(state: DatasetState, index: IndexStatus) -> DatasetStatus:
         parquet_bytes=sum(receipt.size for receipt in sound),
         index=usable if index.fresh else "stale" if index.built else "none",
         records=index.records if index.fresh else None,
-        reasons={file.source.path: file.reason for file in state.having(State.FAILED, State.STALE)},
+        reasons={file.source.path: with_remedy(file) for file in state.having(State.FAILED, State.STALE)},
         stray_parquet=tuple(state.strays()),
     )
 
@@ -138,24 +138,14 @@ def _warnings(row: DatasetStatus) -> Iterator[str]:
         yield f"{row.dataset}: {row.departed:,} converted files have left the release. `all` retires them."
 
 
-def _next_command(
-    root: Root,
-    states: Sequence[DatasetState],
-    rows: Sequence[DatasetStatus],
-    names: list[str],
-    source_format: str | None,
-) -> str | None:
-    if adopting := [state.name for state in states if any(file.awaits_rewrite for file in state.files)]:
-        return command_line("schema", "--adopt", "--root-dir", root, "--dataset", adopting[0])
-    if lacking := [state for state in states if any(_needs_source(state, file) for file in state.files)]:
-        return refetch_command(lacking)
-    if any(state.is_behind for state in states):
-        return finish_command(states, names, *(["--source-format", source_format] if source_format else []))
-    scope = ["--root-dir", root, *(word for name in names for word in ("--dataset", name))]
-    return command_line("index", *scope) if any(row.index != "fresh" for row in rows) else None
-
-
-def _needs_source(state: DatasetState, file: FileState) -> bool:
-    if state.ledger and file.state is State.FAILED and file.receipt and not file.receipt.ids_hash:
-        return True  # a download that could not be read to its end
-    return file.state is State.MISSING or (not file.has_raw and file.state in (State.STALE, State.FAILED))
+def _next_command(goal: Goal, states: Sequence[DatasetState], rows: Sequence[DatasetStatus]) -> str | None:
+    waiting = [file for state in states for file in state.files if file.cause]
+    with worded_by(SHELL):
+        if lacking := [file for file in waiting if needs_source(file)]:
+            return finishing_command(lacking)
+        if waiting or any(state.departed for state in states):
+            named = {"datasets": list(goal.datasets), "source_format": goal.source_format}
+            return command("run_all", root_dir=goal.root, **named)
+        if any(row.index != "fresh" for row in rows):
+            return command("build_indexes", root_dir=goal.root, datasets=list(goal.datasets))
+    return None

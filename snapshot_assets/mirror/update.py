@@ -1,78 +1,66 @@
 """Beginning and finishing an update. Its state is on disk, so each half may run in another process."""
 
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from snapshot_assets.core.errors import InputError, LimitError, ServiceError
+from snapshot_assets.core.errors import LimitError, ServiceError, SnapshotError
 from snapshot_assets.core.files import changed_ns, locked, require_space
-from snapshot_assets.core.paths import Root
+from snapshot_assets.core.progress import log
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.threads import in_threads
-from snapshot_assets.mirror.file import Step, needs_work
-from snapshot_assets.mirror.plan import Plan, has_moved, plan_dataset, switch
+from snapshot_assets.mirror.guard import guard
+from snapshot_assets.mirror.plan import Plan, has_moved, local_change, plan_dataset, switch
+from snapshot_assets.mirror.raw_files import TRY_LATER
 from snapshot_assets.mirror.report import PlanReport, UpdateReport
 from snapshot_assets.mirror.workload import Workload
-from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.source.offers import Catalogue, read_catalogue
+from snapshot_assets.source.offers import Offers, read_offer, read_offers
 from snapshot_assets.source.origin import Origin
 from snapshot_assets.source.transfer import CONNECTIONS
 from snapshot_assets.state.datasets import chosen_layouts, layouts_on_disk
 from snapshot_assets.state.downloads import Change, read_ledger, write_ledger
+from snapshot_assets.state.goal import Goal, Step, only_copy_error
+from snapshot_assets.state.manifests import accept_manifest
 from snapshot_assets.state.receipts import retire
-from snapshot_assets.state.shrink import Extent, ShrinkError, guard_shrink, refuse_shrunk
-from snapshot_assets.state.survey import (
-    DatasetState,
-    FileState,
-    State,
-    dataset_names,
-    survey,
-    survey_dataset,
-)
-
-_ONLY_COPY = (
-    "--discard-raw needs a --source outside the root, from which a raw file can be fetched again. "
-    "Without one it would remove your only copy."
-)
+from snapshot_assets.state.settings import ALL, read_settings, store_settings
+from snapshot_assets.state.shrink import Extent, ShrinkError
+from snapshot_assets.state.source_notes import Finding, SourceNote, store_notes
+from snapshot_assets.state.steps import next_steps
+from snapshot_assets.state.survey import DatasetState, FileState, State, survey, survey_dataset
 
 
 @dataclass
 class Update:
-    """What `begin_update` found. After a dry run, `datasets` and `todo` are of the release that was there."""
+    """What `begin_update` found."""
 
-    origin: Origin | None
+    goal: Goal
     datasets: list[DatasetState] = field(default_factory=list)
+    """As they are on disk, so after a dry run, of the release that was there."""
     todo: list[FileState] = field(default_factory=list)
-    """The files that need a step, largest first."""
+    """The files of the new release that need a step, largest first."""
+    steps: dict[SourceFile, list[Step]] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     workload: Workload = field(default_factory=Workload)
     switches: bool = False
     """Whether beginning changes the root: its manifests, logs or ledgers, or by retiring files."""
-    retired: int = 0
+    retired: list[str] = field(default_factory=list)
+    notes: dict[str, SourceNote] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def version(self, source: SourceFile) -> str:
-        """Changes whenever the file's content does, even at the same size."""
-        state = self._by_name[source.dataset]
-        if self.origin and state.ledger and (entry := state.ledger.files.get(source.path)):
+    def version(self, file: FileState) -> str:
+        """A text that changes whenever the file's content does, even at the same size."""
+        ledger = read_ledger(self.goal.root, file.source.dataset) if self.goal.origin else None
+        if ledger and (entry := ledger.files.get(file.source.path)):
             return entry.version.strip('"')
-        try:
-            stat = (state.root.raw / state.layout.folder(state.name) / source.path).stat()
-        except FileNotFoundError:
-            return "absent"
-        return str(changed_ns(stat))
-
-    @cached_property
-    def _by_name(self) -> dict[str, DatasetState]:
-        return {state.name: state for state in self.datasets}
+        return str(changed_ns(file.raw.stat())) if file.raw.exists() else "absent"
 
     def as_plan(self) -> PlanReport:
         return PlanReport(
-            source=str(self.origin) if self.origin else None,
+            source=str(self.goal.origin) if self.goal.origin else None,
             changes=tuple(self.changes),
             files_to_download=self.workload.downloads,
             bytes_to_download=self.workload.download_bytes,
@@ -83,200 +71,228 @@ class Update:
         )
 
 
-def begin_update(
-    root: Root,
-    origin: Origin | None,
-    datasets: Iterable[str] = (),
-    *,
-    steps: Collection[Step],
-    source_format: str | None = None,
-    accept_shrink: bool = False,
-    dry_run: bool = False,
-) -> Update:
-    """Put the source's manifests and logs in place, and find the files that need one of `steps`.
+def begin_update(goal: Goal, dry_run: bool = False) -> Update:
+    """Put the source's manifests and logs in place, and find the files that need a step.
 
-    Nothing is replaced if the release shrinks suspiciously or will not fit. Calling it again is harmless.
+    Nothing is replaced if the guard refuses the release or it will not fit. Calling it again is harmless.
     """
-    names, discards = dataset_names(datasets), Step.DISCARD in steps
-    if discards and (origin is None or _lies_in_root(root, origin)):
-        raise InputError(_ONLY_COPY)
-    layouts = chosen_layouts(root, layouts_on_disk(root), source_format) if origin else {}
-    catalogue = read_catalogue(origin.store(), names, layouts, source_format) if origin else None
-    if origin and catalogue and _is_the_mirror(root, origin, catalogue):
-        if discards:
-            raise InputError(_ONLY_COPY)
-        origin = None
-    update = Update(origin)
-    with _update_lock(root) if origin and not dry_run else nullcontext():
-        plans = []
-        if origin and catalogue:
-            plans = _plan(root, origin, catalogue, layouts, names, steps, update)
-        else:
-            update.datasets = survey(root, names, source_format)
+    return _begin(Update(goal), dry_run=True) if dry_run else _noted(goal, dry_run=False)
+
+
+def look_at_source(goal: Goal) -> Update:
+    """A dry run that leaves a note of what it found, for `status`."""
+    return _noted(goal, dry_run=True)
+
+
+def _noted(goal: Goal, dry_run: bool) -> Update:
+    update = Update(goal)
+    try:
+        return _begin(update, dry_run)
+    except SnapshotError:
+        if goal.origin and not update.notes and goal.origin == read_settings(goal.root).origin:
+            held = goal.datasets or chosen_layouts(goal.root, layouts_on_disk(goal.root), None)
+            update.notes = dict.fromkeys(held, SourceNote(Finding.UNREADABLE))
+        raise
+    finally:
+        # What a mistaken source offers says nothing about the root's own.
+        if goal.origin and goal.origin == read_settings(goal.root).origin:
+            with suppress(OSError):
+                store_notes(goal.root, update.notes)
+
+
+def _begin(update: Update, dry_run: bool) -> Update:
+    offers = _offers(update)
+    goal = update.goal
+    if offers is None:
+        update.datasets = survey(goal.root, goal.datasets, goal.source_format)  # before a lock is left there
+    changes_files = bool(goal.steps & {Step.DOWNLOAD, Step.CONVERT})
+    with _update_lock(goal) if changes_files and not dry_run else nullcontext():
+        plans = _plan(update, goal.origin, offers) if goal.origin and offers else []
         planned = {plan.before.name for plan in plans}
-        local = [state for state in update.datasets if state.name not in planned]
+        local = [_pruned(goal, state) for state in update.datasets if state.name not in planned]
+        after = [*local, *(plan.after() for plan in plans)]
         update.changes = [plan.ledger.change for plan in plans if plan.ledger.change]
-        update.changes += filter(None, map(_local_change, local)) if origin is None else ()
-        update.workload = Workload.of(plans, local, steps)
+        update.changes += filter(None, map(local_change, local)) if offers is None else ()
+        _find_work(update, after)
+        retires = Step.CONVERT in goal.steps and not goal.only and any(state.departed for state in after)
+        update.switches = retires or any(plan.switches for plan in plans)
         try:
-            listed = [(plan.before, plan.offer.manifest) for plan in plans] + [(s, s.manifest) for s in local]
-            refuse_shrunk(listed, accept_shrink)
-            require_space(root.path, update.workload.disk_bytes, "This update")
+            if changes_files:
+                guard(goal, local, plans)
+            require_space(goal.root.path, update.workload.disk_bytes, "This update")
         except (ShrinkError, LimitError) as error:
+            for plan in (plan for plan in plans if update.notes[plan.before.name].finding is Finding.NEWER):
+                update.notes[plan.before.name] = SourceNote(Finding.REFUSED, plan.offer.release)
             if not dry_run:
                 raise
             update.problems.append(str(error))
-        switching = [plan for plan in plans if plan.switches]
-        retires = Step.CONVERT in steps and any(state.departed for state in update.datasets)
-        update.switches = bool(switching) or retires
-        if not dry_run:
-            guard_shrink(local, accept=True)
-            for plan in switching:
-                switch(plan)
-    if not dry_run:
-        switched = {plan.before.name for plan in switching}
-        update.datasets = [state.again() if state.name in switched else state for state in update.datasets]
-        if Step.CONVERT in steps:  # now, since a new release needs the room
-            update.retired = _retire(update.datasets)
-    waiting = (file for state in update.datasets for file in state.files if needs_work(root, file, steps))
-    update.todo = sorted(waiting, key=lambda file: -file.source.size)
+        flaws = [f"{flaw}. {TRY_LATER}" for plan in plans for flaw in plan.ledger.flaws.values()]
+        if dry_run or not changes_files:
+            update.problems += flaws
+            return update
+        for flaw in flaws:
+            log.warning(f"[download] {flaw}")
+        store_settings(goal.root, goal.settings)
+        for state in local:
+            accept_manifest(goal.root, state.name, state.manifest)
+            state.logs.keep(goal.accept_shrink)
+        for plan in plans:
+            switch(plan)
+            if update.notes[plan.before.name].finding is Finding.NEWER:
+                update.notes[plan.before.name] = SourceNote(Finding.SAME, plan.offer.release)
+    if retires:  # now, since a new release needs the room
+        update.retired = _retire(after)
+    if update.switches:
+        update.datasets = [state.again() for state in update.datasets]
+        _find_work(update, update.datasets)
     return update
 
 
-def _update_lock(root: Root) -> AbstractContextManager[None]:
-    return locked(root.locks / "update.lock")
+def _update_lock(goal: Goal) -> AbstractContextManager[None]:
+    return locked(goal.root.locks / "update.lock")
 
 
-def _lies_in_root(root: Root, origin: Origin) -> bool:
-    return origin.folder is not None and origin.folder.resolve().is_relative_to(root.path.resolve())
+def _find_work(update: Update, states: Sequence[DatasetState]) -> None:
+    files = sorted((file for state in states for file in state.files), key=lambda file: -file.source.size)
+    update.steps = {file.source: steps for file in files if (steps := next_steps(file, update.goal))}
+    update.todo = [file for file in files if file.source in update.steps]
+    update.workload = Workload.of(states, update.steps)
 
 
-def _is_the_mirror(root: Root, origin: Origin, catalogue: Catalogue) -> bool:
-    """Whether the source's files are the root's own raw files, if only through a link."""
-    return any(
-        (origin.folder / offer.key("")).resolve() == (root.raw / offer.layout.folder(offer.dataset)).resolve()
-        for offer in catalogue.offers
-        if origin.folder
-    )
+def _offers(update: Update) -> Offers | None:
+    """What the source has. One that turns out to be the root's own raw files is dropped from the goal."""
+    goal, root = update.goal, update.goal.root
+    if goal.origin is None:
+        return None
+    held = chosen_layouts(root, layouts_on_disk(root), goal.source_format)
+    asked = None if ALL in goal.settings.datasets else goal.settings.datasets
+    offers = read_offers(goal.origin.store(), goal.datasets, held, goal.source_format, asked)
+    folder = goal.origin.folder
+    if not any(
+        folder
+        and (folder / offer.key("")).resolve() == (root.raw / offer.layout.folder(offer.dataset)).resolve()
+        for offer in offers.whole
+    ):
+        return offers
+    if Step.DISCARD in goal.steps:
+        raise only_copy_error()
+    stored = read_settings(root)
+    settings = msgspec.structs.replace(goal.settings, source=stored.source, endpoint_url=stored.endpoint_url)
+    update.goal = replace(goal.without(Step.DOWNLOAD), origin=None, settings=settings)
+    return None
 
 
-def _plan(
-    root: Root,
-    origin: Origin,
-    catalogue: Catalogue,
-    layouts: dict[str, Layout],
-    names: Sequence[str],
-    steps: Collection[Step],
-    update: Update,
-) -> list[Plan]:
+def _plan(update: Update, origin: Origin, offers: Offers) -> list[Plan]:
     """Plans for the datasets that the source offers whole. The others stay as the mirror has them."""
-    store, on_disk = origin.store(), layouts_on_disk(root)
-    flags = (*origin.flags(), *(["--discard-raw"] if Step.DISCARD in steps else []))
-    layouts = layouts | {offer.dataset: offer.layout for offer in catalogue.offers}
+    goal, store, on_disk = update.goal, origin.store(), layouts_on_disk(update.goal.root)
+    layouts = chosen_layouts(goal.root, on_disk, goal.source_format)
+    layouts |= {offer.dataset: offer.layout for offer in offers.whole}
     states = {
-        name: survey_dataset(root, name, layouts[name], on_disk.get(name, ()))
-        for name in names or sorted(layouts)
+        name: survey_dataset(goal.root, name, layouts[name], on_disk.get(name, ()))
+        for name in goal.datasets or sorted(layouts)
         if name in layouts
     }
-    update.datasets = list(states.values())
-    plans, unfinished = [], list(catalogue.unfinished)
-    for offer in catalogue.offers:
-        before = states[offer.dataset]
+    plans, unfinished = [], list(offers.unfinished)
+    for offer in offers.whole:
+        name, before = offer.dataset, states[offer.dataset]
+        finding = Finding.HALF_PUBLISHED
         if not offer.published and before.manifest and Extent.of(before.manifest.files).records:
-            unfinished.append(offer.dataset)
+            unfinished.append(name)
         elif not offer.manifest.files and not before.files and not before.manifest:
-            update.datasets.remove(before)
+            del states[name]
             update.problems.append(
-                f"The manifest of {offer.dataset} at {origin} lists no file. Check --source."
+                f"The manifest of {name} at {origin} lists no file. Check {option('source')}."
             )
-        elif (plan := plan_dataset(before, offer, store, flags)).unsettled:
+        elif (plan := plan_dataset(before, offer, store)).unsettled:
             update.warnings.append(
-                f"{offer.dataset} is left as it is: {len(plan.unsettled):,} files at {origin} do not match "
+                f"{name} is left as it is: {len(plan.unsettled):,} files at {origin} do not match "
                 f"their manifest, such as {plan.unsettled[0]}. A release is probably being published."
             )
         else:
             plans.append(plan)
-    update.problems += [
-        f"{origin} has no manifest for {name}. That is written last: try again later." for name in unfinished
-    ]
-    update.warnings += [
-        f"{origin} does not have {name}, which is left as it is." for name in catalogue.absent
-    ]
-    if not update.datasets:
+            finding = finding if plan.ledger.flaws else Finding.NEWER if plan.differs else Finding.SAME
+        update.notes[name] = SourceNote(finding, offer.release)
+    for name in unfinished:
+        update.problems.append(f"{origin} has no manifest for {name}. That is written last: try again later.")
+        update.notes[name] = SourceNote(Finding.HALF_PUBLISHED)
+    for name in offers.absent:
+        update.warnings.append(f"{origin} does not have {name}, which is left as it is.")
+        if states[name].ledger:
+            update.notes[name] = SourceNote(Finding.GONE)
+    update.datasets = list(states.values())
+    if not states:
         raise ServiceError(" ".join(update.problems))
     return plans
 
 
-def _local_change(state: DatasetState) -> Change | None:
-    """What another tool has done to the raw files since they were converted."""
-    added = [file.source.path for file in state.files if file.receipt is None and file.has_raw]
-    changed = [file.source.path for file in state.having(State.STALE)]
-    change = Change(
-        dataset=state.name,
-        previous_release=None,
-        release=state.release,
-        previous_records=None,
-        records=Extent.of([file.source for file in state.files]).records,
-        added=tuple(added),
-        changed=tuple(changed),
-        removed=tuple(receipt.path for receipt in state.departed),
-        unchanged=len(state.files) - len(added) - len(changed),
-    )
-    return change if change.any else None
+def _pruned(goal: Goal, state: DatasetState) -> DatasetState:
+    """The dataset without the files whose raw file has gone, if the user asks and no manifest lists them."""
+    if not goal.prune or state.manifest:
+        return state
+    gone = tuple(file.receipt for file in state.files if file.receipt and not file.has_raw)
+    return replace(state, files=tuple(f for f in state.files if f.has_raw), departed=state.departed + gone)
 
 
-def _retire(states: Iterable[DatasetState]) -> int:
+def _retire(states: Iterable[DatasetState]) -> list[str]:
     departed = [(state.root, receipt) for state in states for receipt in state.departed]
     for root, receipt in departed:
         retire(root, receipt.dataset, receipt.path)
-    return len(departed)
+    return [receipt.name for _, receipt in departed]
 
 
-def finish_update(
-    root: Root, origin: Origin | None, datasets: Iterable[str] = (), *, source_format: str | None = None
-) -> UpdateReport:
-    """Check that the release has not moved meanwhile, and report the datasets that have fully arrived."""
-    return finish_datasets(root, origin, survey(root, datasets, source_format), retire_departed=True)
+def finish_update(goal: Goal, states: Sequence[DatasetState] | None = None) -> UpdateReport:
+    """Check that the release has not moved meanwhile, and report the datasets that have fully arrived.
 
-
-def finish_datasets(
-    root: Root, origin: Origin | None, states: Sequence[DatasetState], *, retire_departed: bool
-) -> UpdateReport:
-    """`finish_update` for a caller that has a current survey."""
-    retiring = [state for state in states if retire_departed and state.departed]
-    guard_shrink(retiring)  # another tool may have synced since the update began
+    `states` spares a survey to a caller that has a current one.
+    """
+    root = goal.root
+    states = survey(root, goal.datasets, goal.source_format) if states is None else states
+    retiring = [state for state in states if state.departed and Step.CONVERT in goal.steps and not goal.only]
+    guard(replace(goal, accept_shrink=False), retiring)  # another tool may have synced since the update began
     retired = _retire(retiring)
-    moved = _moved(origin, states) if origin else []
-    whole = [state for state in states if state.name not in moved and not state.having(State.MISSING)]
-    open_ones = [s for s in whole if s.ledger and s.ledger.is_open]
+    under_way = [state for state in states if state.ledger and state.ledger.is_open]
+    moved = sorted(filter(None, in_threads(lambda state: _look_again(goal, state), under_way, CONNECTIONS)))
+    arrived = {
+        state.name: ledger
+        for state in under_way
+        if state.name not in moved
+        and not state.having(State.MISSING)
+        and (ledger := read_ledger(root, state.name))
+        if state.ledger and ledger.manifest_hash == state.ledger.manifest_hash and not ledger.switching
+    }
     report = UpdateReport(
-        source=str(origin) if origin else None,
-        changes=tuple(state.ledger.change for state in open_ones if state.ledger and state.ledger.change),
+        source=str(goal.origin) if goal.origin else None,
+        changes=tuple(ledger.change for ledger in arrived.values() if ledger.change),
         moved=tuple(moved),
         missing=sum(len(state.having(State.MISSING)) for state in states),
-        retired=retired,
+        retired=len(retired),
         problems=tuple(
-            f"The release of {name} changed at {origin} during the update. Run the same command again."
+            f"The release of {name} changed at {goal.origin} during the update. Run the update again."
             for name in moved
         ),
     )
-    if open_ones:
-        with _update_lock(root):
+    if arrived:
+        with _update_lock(goal):
             if report.changes:
                 report.save(root, "update")
-            for state in open_ones:
-                if state.ledger and read_ledger(root, state.name) == state.ledger:
-                    done = msgspec.structs.replace(state.ledger, pending=frozenset(), change=None)
-                    write_ledger(root, state.name, done)
+            for name, ledger in arrived.items():
+                if read_ledger(root, name) == ledger:
+                    write_ledger(
+                        root, name, msgspec.structs.replace(ledger, pending=frozenset(), change=None)
+                    )
     return report
 
 
-def _moved(origin: Origin, states: Sequence[DatasetState]) -> list[str]:
-    """Only an update that is under way can have been overtaken."""
-
-    ledgers = {state.name: state.ledger for state in states if state.ledger and state.ledger.is_open}
-
-    def overtaken(name: str) -> str | None:
-        return name if has_moved(origin.store(), name, ledgers[name]) else None
-
-    return sorted(filter(None, in_threads(overtaken, ledgers, CONNECTIONS)))
+def _look_again(goal: Goal, state: DatasetState) -> str | None:
+    """The dataset's name, if the source has moved on. A log that came after its manifest is taken."""
+    if not (goal.origin and state.ledger):
+        return None
+    store = goal.origin.store()
+    offer = read_offer(store, state.ledger.base, state.name, state.layout)
+    if has_moved(offer, state.ledger):
+        return state.name
+    with _update_lock(goal):
+        if (plan := plan_dataset(state.again(), offer, store)).logs.changed and not plan.unsettled:
+            guard(goal, [], [plan])
+            switch(plan)
+    return None

@@ -19,7 +19,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from snapshot_assets.core.errors import SnapshotError
+from snapshot_assets.core.errors import EXPLAINED, SnapshotError
+from snapshot_assets.core.remedies import current_wording, option, worded_by
 
 GRACE_SECONDS = 3
 TUNING = {
@@ -52,13 +53,13 @@ class Worker:
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((function, arguments), self._process.stdin)
+            pickle.dump((function, arguments, current_wording()), self._process.stdin)
             self._process.stdin.flush()
             result, error = pickle.load(self._process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             raise WorkerKilledError(
                 f"its worker was killed (exit code {self._process.wait()}), perhaps for want of memory. "
-                "Run the command again, with fewer --workers if it recurs."
+                f"Try again, with fewer {option('workers')} if it recurs."
             ) from None
         if error:
             raise error
@@ -92,10 +93,11 @@ def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_listen, args=(calls,), daemon=True).start()
     while call := calls.get():
-        function, arguments = call
+        function, arguments, wording = call
         try:
-            answer: tuple[object, object] = function(*arguments), None
-        except (SnapshotError, OSError) as error:
+            with worded_by(wording):
+                answer: tuple[object, object] = function(*arguments), None
+        except EXPLAINED as error:
             answer = None, error
         except Exception:
             answer = None, RuntimeError(f"A worker failed:\n{traceback.format_exc()}")

@@ -1,13 +1,22 @@
 """How much an update has to fetch and convert, and the disk that this takes."""
 
-from collections.abc import Collection, Iterable
+import heapq
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from snapshot_assets.mirror.file import Step, needs_download
-from snapshot_assets.mirror.plan import Plan
+from snapshot_assets.core.machine import usable_cores
+from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.source.transfer import unfinished_path
-from snapshot_assets.state.survey import DatasetState, FileState, State
+from snapshot_assets.state.goal import Step
+from snapshot_assets.state.survey import DatasetState, FileState
+
+PARQUET_PER_RAW_BYTE = {Layout.JSONL: 1.0, Layout.LEGACY: 1.0, Layout.PARQUET: 1.25}
+"""Real works take 0.9 of their gz, and gain the text of their abstracts over OpenAlex's Parquet."""
+BYTES_A_FILE = 80_000
+"""The footer of a file of works, with its receipt and its sample."""
+INDEX_BYTES_A_WORK, INDEX_BYTES_A_RECORD = 200, 40
+RAW_BYTES_A_RECORD = 1300
 
 
 @dataclass
@@ -15,61 +24,60 @@ class Workload:
     downloads: int = 0
     download_bytes: int = 0
     conversions: int = 0
-    _growth: int = 0
-    _largest_passing: int = 0
-    """The largest file that is on disk only for a while: a discarded one, or one beside its old version."""
+    written: int = 0
+    """Bytes that stay, less the raw files that they replace."""
+    replaced: int = 0
+    """Bytes of Parquet that goes, once no release holds it."""
+    passing: int = 0
+    """Bytes that are on disk only for a while: discarded files, and new versions beside old ones."""
 
     @property
     def disk_bytes(self) -> int:
-        return max(0, self._growth + self._largest_passing) if self.downloads or self.conversions else 0
+        return (
+            max(0, self.written - self.replaced + self.passing) if self.downloads or self.conversions else 0
+        )
 
     @classmethod
-    def of(cls, plans: Iterable[Plan], local: Iterable[DatasetState], steps: Collection[Step]) -> "Workload":
-        """`local` are the datasets that are not updated from a source."""
-        load = cls()
-        for plan in plans:
-            old = {file.source.path: file for file in plan.before.files}
-            for source in plan.offer.manifest.files:
-                file = old.pop(source.path, None)
-                pending = source.path in plan.pending
-                if source.path in plan.ledger.flaws and pending:
+    def of(cls, states: Sequence[DatasetState], todo: Mapping[SourceFile, Sequence[Step]]) -> "Workload":
+        """`states` are the datasets as they will be once the update has begun."""
+        load, passing = cls(), []
+        for state in states:
+            conversions = load.conversions
+            for file in state.files:
+                steps = todo.get(file.source, ())
+                if Step.DOWNLOAD in steps:
+                    if state.ledger and file.source.path in state.ledger.flaws:
+                        continue
+                    passing.append(load._download(state, file, kept=Step.DISCARD not in steps))
+                elif not file.has_raw and Step.REWRITE not in steps:
                     continue
-                if pending or not file or needs_download(plan.before.root, file, steps):
-                    load._download(plan, source, file, Step.DISCARD in steps)
-                if Step.CONVERT in steps and (pending or not file or _unconverted(file, State.MISSING)):
-                    load._convert(source, file)
-            for file in old.values():
-                load._growth -= _raw_size(file) if plan.before.ledger else 0
-                load._growth -= file.receipt.size if file.receipt and Step.CONVERT in steps else 0
-        for state in local if Step.CONVERT in steps else ():
-            for file in filter(_unconverted, state.files):
-                load._convert(file.source, file)
-            load._growth -= sum(receipt.size for receipt in state.departed)
+                if Step.CONVERT in steps or Step.REWRITE in steps:
+                    passing.append(load._convert(file))
+            if load.conversions > conversions:
+                load.replaced += sum(receipt.size for receipt in state.departed)
+                load.written += _index_bytes(state)
+        load.passing = sum(heapq.nlargest(usable_cores(), passing))
         return load
 
-    def _download(self, plan: Plan, source: SourceFile, old: FileState | None, discarded: bool) -> None:
-        rest = source.size
-        if old and (entry := plan.ledger.files.get(source.path)):
-            partial = unfinished_path(old.raw, entry)
+    def _download(self, state: DatasetState, file: FileState, kept: bool) -> int:
+        rest, old = file.source.size, file.raw.stat().st_size if file.has_raw else 0
+        if state.ledger and (entry := state.ledger.files.get(file.source.path)):
+            partial = unfinished_path(file.raw, entry)
             rest -= partial.stat().st_size if partial.exists() else 0
         self.downloads += 1
         self.download_bytes += rest
-        self._growth += (0 if discarded else rest) - _raw_size(old)
-        if discarded or _raw_size(old):
-            self._largest_passing = max(self._largest_passing, rest)
+        self.written += (rest if kept else 0) - old
+        return min(rest, old) if kept else rest
 
-    def _convert(self, source: SourceFile, old: FileState | None) -> None:
-        from snapshot_assets.mirror.convert import PARQUET_PER_RAW_BYTE  # it loads Arrow
-
+    def _convert(self, file: FileState) -> int:
+        old = file.receipt.size if file.receipt else 0
         self.conversions += 1
-        self._growth += int(source.size * PARQUET_PER_RAW_BYTE) - (
-            old.receipt.size if old and old.receipt else 0
-        )
+        self.written += int(file.source.size * PARQUET_PER_RAW_BYTE[file.layout])
+        self.written += BYTES_A_FILE if file.source.dataset == "works" else 0
+        self.replaced += old
+        return old
 
 
-def _unconverted(file: FileState, *also: State) -> bool:
-    return file.state in (State.NEW, State.STALE, State.FAILED, *also)
-
-
-def _raw_size(file: FileState | None) -> int:
-    return file.source.size if file and file.has_raw else 0
+def _index_bytes(state: DatasetState) -> int:
+    records = sum(file.source.records or file.source.size // RAW_BYTES_A_RECORD for file in state.files)
+    return records * (INDEX_BYTES_A_WORK if state.name == "works" else INDEX_BYTES_A_RECORD)

@@ -11,7 +11,8 @@ from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.index.catalog import Places
 from snapshot_assets.index.freshness import assess, index_command, repair_advice
 from snapshot_assets.state.receipts import Output
-from snapshot_assets.state.survey import DatasetState, State, finish_command, survey
+from snapshot_assets.state.steps import update_command
+from snapshot_assets.state.survey import DatasetState, State, survey
 
 if TYPE_CHECKING:
     import duckdb
@@ -68,7 +69,7 @@ def attach_views(
 def _rows(state: DatasetState) -> tuple[str, object, str | None]:
     """A view's query, the version of its files, and its warning."""
     outputs = _converted(state)
-    mend = finish_command([state], [state.name])
+    mend = update_command(state.root, [state.name])
     if state.files and not outputs:
         raise StaleIndexError(f"{state.name} has no converted file. Run `{mend}`.")
     warning = None

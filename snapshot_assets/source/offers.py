@@ -8,13 +8,15 @@ import msgspec
 import xxhash
 
 from snapshot_assets.core.errors import InputError, ServiceError
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.threads import in_threads
-from snapshot_assets.source.layout import MERGED_IDS, PREFERENCE, Layout, is_part, marks_dataset
+from snapshot_assets.source.layout import MERGED_IDS, PREFERENCE, Layout, is_log, is_part, marks_dataset
 from snapshot_assets.source.manifest import (
     MANIFEST_NAMES,
     Manifest,
     parse_manifest,
     refuse_shared_outputs,
+    release_of,
     require_manifest_size,
 )
 from snapshot_assets.source.store import Entry, MovedError, Store
@@ -23,8 +25,8 @@ from snapshot_assets.source.transfer import CONNECTIONS, read_from
 # The public bucket has data/, a root has snapshot/data/, and the paid copies start at jsonl/ and parquet/.
 BASES = ("data/", "snapshot/data/", "")
 _DATASET = re.compile(r"[A-Za-z0-9][\w-]{0,99}/", re.ASCII)
-_DELETION_LOGS = ("deleted_ids.csv", "deleted_ids.csv.gz")
-_MERGE_LOG = re.compile(r"\w[\w.-]{0,99}\.csv(\.gz)?", re.ASCII)
+ON_REQUEST = ("references",)
+"""Datasets so large, and so seldom wanted, that they are fetched only by name."""
 
 
 @dataclass(frozen=True)
@@ -48,35 +50,48 @@ class Offer:
     def manifest_hash(self) -> str:
         return xxhash.xxh3_128_hexdigest(self.manifest_text)
 
+    @property
+    def release(self) -> str:
+        return release_of(self.manifest.date, self.manifest.files[-1].path if self.manifest.files else "")
+
     def key(self, path: str) -> str:
         return f"{self.base}{self.layout.folder(self.dataset)}/{path}"
 
 
 @dataclass(frozen=True)
-class Catalogue:
-    offers: list[Offer]
+class Offers:
+    whole: list[Offer]
     unfinished: list[str]
     """Datasets that have files but no manifest, which a publisher writes last."""
     absent: list[str]
     """Datasets of the mirror that the source does not have."""
 
 
-def read_catalogue(
-    store: Store, datasets: Sequence[str], held: Mapping[str, Layout], source_format: str | None
-) -> Catalogue:
-    """Read the named datasets, or all. `held` gives the layouts that the mirror cannot change."""
+def read_offers(
+    store: Store,
+    datasets: Sequence[str],
+    held: Mapping[str, Layout],
+    source_format: str | None,
+    asked: Sequence[str] | None = None,
+) -> Offers:
+    """Read the named datasets, or else those that the mirror holds and has `asked` for, by default all.
+
+    `held` gives the layouts that the mirror cannot change.
+    """
     base, found = _find_datasets(store)
     # From inside, such a folder looks like the pre-2026 layout, which the root would then keep for good.
     if not base and store.name in (Layout.JSONL, Layout.PARQUET) and Layout.LEGACY not in held.values():
         raise InputError(
-            f"{store.address('')} is one format of a release. Give --source without its /{store.name}, "
-            f"and --source-format {store.name}."
+            f"{store.address('')} is one format of a release. "
+            f"Give {option('source')} without its /{store.name}, "
+            f"and {option('source_format', store.name)}."
         )
     known = {layout.source_format for layout in held.values()}
     offered = {layout.source_format for layouts in found.values() for layout in layouts}
     wanted = source_format or min(known & offered or offered)  # jsonl before parquet
     chosen = {}
-    for name in datasets or sorted(found):
+    usual = {*held, *(found.keys() - ON_REQUEST if asked is None else asked)}
+    for name in datasets or sorted(usual & found.keys()):
         if name not in found:
             there = ", ".join(sorted(found))
             raise InputError(f"{store.address('')} does not have the dataset {name!r}. It has: {there}.")
@@ -86,24 +101,28 @@ def read_catalogue(
         elif usable:
             chosen[name] = usable[0]
         elif datasets:
-            raise InputError(f"{store.address('')} does not have {name} as {wanted}. Check --source-format.")
+            raise InputError(
+                f"{store.address('')} does not have {name} as {wanted}. Check {option('source_format')}."
+            )
     if not chosen:
-        raise InputError(f"{store.address('')} has no dataset as {wanted}. Check --source-format.")
-    merges = store.entries(f"{base}{MERGED_IDS}/")
-    offers = in_threads(lambda name: read_offer(store, base, name, chosen[name], merges), chosen, CONNECTIONS)
+        raise InputError(f"{store.address('')} has no dataset as {wanted}. Check {option('source_format')}.")
+    has_merges = f"{MERGED_IDS}/" in store.children(base)
+    offers = in_threads(
+        lambda name: read_offer(store, base, name, chosen[name], has_merges), chosen, CONNECTIONS
+    )
     by_name = {offer.dataset: offer for offer in offers}
     # Copies of old releases often come without any manifest. Elsewhere, a missing one means "not yet".
     bare = not any(offer.published or offer.layout is not Layout.LEGACY for offer in by_name.values())
     ready = [name for name in chosen if by_name[name].published or (bare and by_name[name].manifest.files)]
     absent = [] if datasets else sorted(set(held) - set(found))
-    return Catalogue([by_name[name] for name in ready], [n for n in chosen if n not in ready], absent)
+    return Offers([by_name[name] for name in ready], [n for n in chosen if n not in ready], absent)
 
 
 def _same_layout(store: Store, name: str, held: Layout, found: list[Layout], wanted: str | None) -> Layout:
     if wanted not in (None, held.source_format):
         raise InputError(
             f"This root holds {name} as {held.source_format}, and stays so. "
-            f"Leave out --source-format, or download {wanted} into another root."
+            f"Leave out {option('source_format')}, or download {wanted} into another root."
         )
     if held not in found:
         raise InputError(
@@ -132,7 +151,8 @@ def _find_datasets(store: Store) -> tuple[str, dict[str, list[Layout]]]:
             return base, found
     raise InputError(
         f"{store.address('')} holds no OpenAlex release: it is empty, or in an unknown layout. Expected "
-        "data/jsonl/<dataset>/manifest.json, or the same below data/parquet/ or data/. Check --source."
+        f"data/jsonl/<dataset>/manifest.json, or the same below data/parquet/ or data/. "
+        f"Check {option('source')}."
     )
 
 
@@ -140,14 +160,14 @@ def _folders(children: set[str]) -> set[str]:
     return {name[:-1] for name in children if _DATASET.fullmatch(name)}
 
 
-def read_offer(store: Store, base: str, dataset: str, layout: Layout, merges: dict[str, Entry]) -> Offer:
-    folder = f"{layout.folder(dataset)}/"
+def read_offer(store: Store, base: str, dataset: str, layout: Layout, has_merges: bool = True) -> Offer:
+    folder, merges = f"{layout.folder(dataset)}/", f"{MERGED_IDS}/{dataset}/"
     entries = store.entries(base + folder)
-    logs = {folder + name: entries[name] for name in _DELETION_LOGS if name in entries}
-    for path, entry in merges.items():
-        owner, _, name = path.partition("/")
-        if owner == dataset and _MERGE_LOG.fullmatch(name):
-            logs[f"{MERGED_IDS}/{path}"] = entry
+    found = {folder + path: entry for path, entry in entries.items()}
+    found |= (
+        {merges + path: entry for path, entry in store.entries(base + merges).items()} if has_merges else {}
+    )
+    logs = {path: entry for path, entry in found.items() if is_log(path, dataset, layout)}
     published = next((name for name in MANIFEST_NAMES if name in entries), None)
     name = published or MANIFEST_NAMES[-1]
     if published:
@@ -157,7 +177,9 @@ def read_offer(store: Store, base: str, dataset: str, layout: Layout, merges: di
     address = store.address(base + folder + name)
     manifest = parse_manifest(text, dataset, address)
     if alien := next((file.path for file in manifest.files if not is_part(file.path, layout)), None):
-        raise InputError(f"{address} lists {alien!r}, which is not a {layout.suffix} part. Check --source.")
+        raise InputError(
+            f"{address} lists {alien!r}, which is not a {layout.suffix} part. Check {option('source')}."
+        )
     refuse_shared_outputs(manifest.files)
     return Offer(dataset, layout, base, entries, logs, name, text, manifest, bool(published))
 
@@ -167,9 +189,7 @@ def _read_manifest(store: Store, key: str, entry: Entry) -> bytes:
     try:
         return b"".join(read_from(store, key, entry))
     except MovedError:
-        raise ServiceError(
-            f"{store.address(key)} changed while it was read. Run the same command again."
-        ) from None
+        raise ServiceError(f"{store.address(key)} changed while it was read. Try again.") from None
 
 
 def _manifest_of_listing(folder: str, layout: Layout, entries: dict[str, Entry]) -> bytes:

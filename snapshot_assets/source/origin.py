@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.text import SOURCE_FORMS, public_url
 from snapshot_assets.source.store import FolderStore, Store
 
@@ -54,7 +55,9 @@ class Origin:
             raise InputError(f"{url.geturl()} names no bucket. {_FORMS}")
         endpoint = _without_secrets(endpoint).rstrip("/") if endpoint else None
         if endpoint and not endpoint.startswith(("http://", "https://")):
-            raise InputError("The S3 endpoint must start with http:// or https://. Check --endpoint-url.")
+            raise InputError(
+                f"The S3 endpoint must start with http:// or https://. Check {option('endpoint_url')}."
+            )
         return cls(f"s3://{place.strip('/')}", endpoint, aws_profile or None)
 
     def __str__(self) -> str:
@@ -64,14 +67,8 @@ class Origin:
     def folder(self) -> Path | None:
         return None if self.location.startswith("s3://") else Path(self.location)
 
-    def flags(self) -> tuple[str, ...]:
-        """The arguments that name this source on the command line."""
-        values = {
-            "--source": self.location,
-            "--endpoint-url": self.endpoint,
-            "--aws-profile": self.aws_profile,
-        }
-        return tuple(word for flag, value in values.items() if value for word in (flag, value))
+    def lies_in(self, folder: Path) -> bool:
+        return self.folder is not None and self.folder.resolve().is_relative_to(folder.resolve())
 
     def store(self) -> Store:
         return FolderStore(self.folder) if self.folder else _bucket(self, os.getpid())

@@ -11,7 +11,8 @@ from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
 from snapshot_assets.core.errors import InputError, ServiceError
-from snapshot_assets.source.store import CHUNK_BYTES, UNREACHABLE, DroppedError, Entry, MovedError
+from snapshot_assets.core.remedies import option
+from snapshot_assets.source.store import CHUNK_BYTES, DroppedError, Entry, MovedError, UnansweredError
 
 CONNECT_SECONDS = 10
 SILENT_SECONDS = 30
@@ -46,7 +47,8 @@ class S3Store:
             self.client = session.create_client("s3", region, endpoint_url=endpoint, config=config)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise InputError(
-                f"{self.address('')} cannot be opened: {error}. Check --source and --aws-profile."
+                f"{self.address('')} cannot be opened: {error}. "
+                f"Check {option('source')} and {option('aws_profile')}."
             ) from None
 
     def address(self, key: str) -> str:
@@ -90,7 +92,7 @@ class S3Store:
             except exceptions.FlexibleChecksumError:
                 raise ServiceError(f"{self.address(key)} arrived with a wrong checksum") from None
             except (exceptions.BotoCoreError, urllib3.exceptions.HTTPError):
-                raise DroppedError(f"{self.address(key)} {UNREACHABLE} to the end") from None
+                raise DroppedError(f"{self.address(key)} did not answer to the end") from None
 
     @contextmanager
     def _explained(self, key: str) -> Iterator[None]:
@@ -99,37 +101,43 @@ class S3Store:
         except exceptions.ClientError as error:
             raise self._refusal(key, error.response) from None
         except exceptions.ParamValidationError:
-            raise InputError(f"{self.bucket!r} is not the name of a bucket. Check --source.") from None
+            raise InputError(
+                f"{self.bucket!r} is not the name of a bucket. Check {option('source')}."
+            ) from None
         except (
             exceptions.ConnectionError,
             exceptions.HTTPClientError,
             exceptions.IncompleteReadError,
         ) as error:
-            raise ServiceError(
-                f"{self.address(key)} {UNREACHABLE} ({type(error).__name__}). "
-                "Check the address and the network, and run the same command again."
+            raise UnansweredError(
+                f"{self.address(key)} did not answer ({type(error).__name__}). "
+                "Check the address and the network, and try again."
             ) from None
         except ResponseParserError:
-            raise ServiceError(f"{self.address(key)} did not answer as S3 does. Check --source.") from None
+            raise ServiceError(
+                f"{self.address(key)} did not answer as S3 does. Check {option('source')}."
+            ) from None
         except exceptions.BotoCoreError as error:
-            raise InputError(f"{self.address(key)} cannot be read: {error}. Check --aws-profile.") from None
+            raise InputError(
+                f"{self.address(key)} cannot be read: {error}. Check {option('aws_profile')}."
+            ) from None
 
     def _refusal(self, key: str, answer: dict[str, Any]) -> Exception:
         status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         code, address = answer.get("Error", {}).get("Code") or status, self.address(key)
         listing = not key or key.endswith("/")
         if status == 404 and listing:
-            return InputError(f"There is no bucket {self.bucket!r}{self.at}. Check --source.")
+            return InputError(f"There is no bucket {self.bucket!r}{self.at}. Check {option('source')}.")
         if status in (404, 412, 416):
             return MovedError(address)
         if status in (401, 403):
             remedy = (
                 f"Check the AWS profile {self.aws_profile!r}; the public bucket takes none."
                 if self.aws_profile
-                else "It is not public: give --aws-profile."
+                else f"It is not public: give {option('aws_profile')}."
             )
             return ServiceError(f"{address} refused access ({code}). {remedy}")
-        return ServiceError(f"{address} {UNREACHABLE} properly ({code}). Run the same command again later.")
+        return UnansweredError(f"{address} did not answer properly ({code}). Try again later.")
 
 
 def _quoted(etag: str) -> str:

@@ -12,7 +12,6 @@ from snapshot_assets.core.files import files_below
 from snapshot_assets.core.text import SOURCE_FORMS
 
 CHUNK_BYTES = 1 << 20
-UNREACHABLE = "did not answer"
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
@@ -34,7 +33,11 @@ class MovedError(ServiceError):
         super().__init__(f"the source no longer has this version of {address}")
 
 
-class DroppedError(ServiceError):
+class UnansweredError(ServiceError):
+    """The source is down or silent, or fails by a fault of its own."""
+
+
+class DroppedError(UnansweredError):
     """An answer stopped midway. Asking again for the rest may work."""
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import xxhash
 
-from snapshot_assets.core.errors import DISK_FULL, ServiceError
+from snapshot_assets.core.errors import DISK_FULL
 from snapshot_assets.core.files import remove_partials
 from snapshot_assets.core.progress import Advance
-from snapshot_assets.source.store import CHUNK_BYTES, DroppedError, Entry, MovedError, Store
+from snapshot_assets.source.store import CHUNK_BYTES, DroppedError, Entry, MovedError, Store, UnansweredError
 
 CONNECTIONS = 8
 
@@ -32,7 +32,7 @@ def read_from(store: Store, key: str, entry: Entry, start: int = 0) -> Iterator[
         except DroppedError as error:
             fruitless = 0 if start - before >= CHUNK_BYTES else fruitless + 1
             if fruitless >= FRUITLESS_ATTEMPTS:
-                raise ServiceError(f"{error}. Run the same command again to resume.") from None
+                raise UnansweredError(f"{error}. Try again to resume.") from None
 
 
 def hash_from(store: Store, key: str, entry: Entry, start: int = 0) -> str | None:

@@ -31,6 +31,12 @@ def read_record(root: Root, dataset: str) -> DatasetRecord | None:
     return read_json(record_path(root, dataset), DatasetRecord, "Delete it and run convert again.", FORMAT)
 
 
+def required_record(root: Root, dataset: str) -> DatasetRecord:
+    if record := read_record(root, dataset):
+        return record
+    raise InputError("the dataset's schema is not stored any more")
+
+
 def write_record(root: Root, dataset: str, record: DatasetRecord) -> None:
     write_json(record_path(root, dataset), record)
 
@@ -70,10 +76,3 @@ def _holds_dataset(folder: Path) -> bool:
         return False
     with os.scandir(folder) as entries:
         return any(marks_dataset(entry.name) for entry in entries)
-
-
-def removal_logs(root: Root, dataset: str, layout: Layout) -> list[Path]:
-    """The deletion log and the merge logs of a dataset, which no manifest lists."""
-    deleted = (root.raw / layout.folder(dataset)).glob("deleted_ids.csv*")
-    merged = (root.raw / MERGED_IDS / dataset).glob("*.csv*")
-    return sorted(path for path in (*deleted, *merged) if path.name.endswith((".csv", ".csv.gz")))

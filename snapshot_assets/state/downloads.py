@@ -5,21 +5,20 @@ which version of each file the mirror should hold, and the stamp says which one 
 """
 
 import functools
-from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from snapshot_assets.core.files import decode_json, require_format, write_json
 from snapshot_assets.core.paths import Root
-from snapshot_assets.core.text import command_line
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.source.origin import OPENALEX_BUCKET
 from snapshot_assets.source.store import Entry
 from snapshot_assets.state.receipts import Fingerprint
 
-FORMAT = 1
+FORMAT = 2
+LOG_STAMPS = "_logs"
+"""The stamps of logs lie where those of a dataset of this name would, which no source can offer."""
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,9 +42,9 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True):
+    """Which version of each of a dataset's files the mirror should hold."""
+
     format: int = FORMAT
-    flags: tuple[str, ...]
-    """The arguments with which `all` carries on from the same source."""
     layout: Layout
     base: str
     """The source's folder that answers to `snapshot/data/`."""
@@ -67,15 +66,13 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
         """Whether an update has begun and not finished."""
         return bool(self.change or self.pending)
 
-    @property
-    def discards(self) -> bool:
-        return "--discard-raw" in self.flags
-
     def key(self, source: SourceFile) -> str:
         return f"{self.base}{self.layout.folder(source.dataset)}/{source.path}"
 
 
 class Stamp(msgspec.Struct, frozen=True, kw_only=True):
+    """Which version of a raw file or a log the mirror holds."""
+
     format: int = FORMAT
     version: str
     fingerprint: Fingerprint
@@ -144,16 +141,3 @@ def is_awaited(root: Root, dataset: str, path: str, ledger: Ledger | None) -> bo
         return False
     stamp, wanted = read_stamp(root, dataset, path), ledger.files.get(path)
     return not (stamp and wanted and stamp.version == wanted.version)
-
-
-def all_command(root: Root, datasets: Iterable[str], split_size: int, *flags: str) -> str:
-    """`split_size` is that of the datasets, since `all` with any other converts their files again."""
-    named = (word for dataset in datasets for word in ("--dataset", dataset))
-    split = ("--split-size", split_size) if split_size else ()
-    return command_line("all", "--root-dir", root, *flags, *named, *split)
-
-
-def download_command(root: Root, datasets: Iterable[str], ledger: Ledger | None, split_size: int) -> str:
-    """The command that fetches what these datasets lack, and carries on to the indexes."""
-    flags = ledger.flags if ledger else ("--source", OPENALEX_BUCKET)
-    return all_command(root, datasets, split_size, *flags)

@@ -19,6 +19,7 @@ from snapshot_assets.core.files import (
     write_json,
 )
 from snapshot_assets.core.paths import Root
+from snapshot_assets.state.causes import Cause
 
 FORMAT = 1
 TAIL_BYTES = 64 * 1024
@@ -64,6 +65,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True):
     schema_version: str
     result: Literal["replacing", "converted", "verified", "failed"]
     """`replacing` is written before outputs are renamed, and names both the old and the new ones."""
+    cause: Cause | None = None
     problem: str | None = None
     outputs: tuple[Output, ...] = ()
     split_size: int = 0
@@ -132,6 +134,32 @@ def _read(path: Path | str) -> Receipt | None:
 def write_receipt(root: Root, receipt: Receipt) -> Receipt:
     write_json(receipt_path(root, receipt.dataset, receipt.path), receipt)
     return receipt
+
+
+def was_written_to(root: Root, receipt: Receipt | None) -> bool:
+    """Whether a receipt's Parquet has changed since its verdict. No tool can set a time of change back."""
+    if receipt is None:
+        return False
+    try:
+        verdict = receipt_path(root, receipt.dataset, receipt.path).stat().st_mtime_ns
+        outputs = [(root.parquet / receipt.dataset / output.path).stat() for output in receipt.outputs]
+    except FileNotFoundError:
+        return True
+    changed = max(map(changed_ns, outputs), default=0)
+    if changed <= verdict:
+        return False
+    marker = _relink_marker(root)
+    relinked = marker.stat().st_mtime_ns if marker.exists() else 0
+    return changed > relinked or any(stat.st_mtime_ns > verdict for stat in outputs)
+
+
+def note_relinked(root: Root) -> None:
+    """Call it after making or removing hard links to Parquet files, which moves their time of change."""
+    _relink_marker(root).touch()
+
+
+def _relink_marker(root: Root) -> Path:
+    return root.metadata / "relinked"
 
 
 def retire(root: Root, dataset: str, path: str) -> None:

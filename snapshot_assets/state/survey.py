@@ -1,11 +1,9 @@
 """The state of every file of a root, read from manifests, receipts and the disk. Nothing is written."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 import msgspec
@@ -13,6 +11,7 @@ import msgspec
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import changed_ns, files_below
 from snapshot_assets.core.paths import Root
+from snapshot_assets.core.remedies import option
 from snapshot_assets.source.layout import Layout, is_part
 from snapshot_assets.source.manifest import (
     Manifest,
@@ -21,65 +20,56 @@ from snapshot_assets.source.manifest import (
     refuse_shared_outputs,
     release_of,
 )
-from snapshot_assets.state.datasets import (
-    DatasetRecord,
-    chosen_layouts,
-    layouts_on_disk,
-    read_record,
-    removal_logs,
-)
-from snapshot_assets.state.downloads import (
-    Ledger,
-    Stamp,
-    all_command,
-    download_command,
-    is_awaited,
-    read_ledger,
-)
+from snapshot_assets.state.causes import Cause, State
+from snapshot_assets.state.datasets import DatasetRecord, chosen_layouts, layouts_on_disk, read_record
+from snapshot_assets.state.downloads import Ledger, Stamp, is_awaited, read_ledger, read_stamp
+from snapshot_assets.state.logs import RemovalLogs
+from snapshot_assets.state.manifests import accepted_manifest
 from snapshot_assets.state.receipts import Receipt, read_receipt, read_receipts
 
-_OTHER_SCHEMA = "it was written with another schema; run `schema --adopt` to rewrite it"
-
-
-class State(StrEnum):
-    MISSING = "missing"
-    """The manifest lists a version that is not here."""
-    NEW = "new"
-    STALE = "stale"
-    FAILED = "failed"
-    CONVERTED = "converted"
-    VERIFIED = "verified"
+__all__ = ["DatasetState", "FileState", "State", "dataset_names", "inspect", "survey", "survey_dataset"]
 
 
 class FileState(msgspec.Struct, frozen=True):
+    root: Root
     source: SourceFile
     layout: Layout
-    raw_folder: Path
     receipt: Receipt | None
-    state: State
-    reason: str = ""
+    cause: Cause | None
+    """Why it is not verified."""
+    detail: str = ""
     raw_changed_ns: int | None = None
+
+    @property
+    def state(self) -> State:
+        return self.cause.state if self.cause else State.VERIFIED
+
+    @property
+    def reason(self) -> str:
+        return self.detail or (self.cause.words if self.cause else "")
+
+    @property
+    def is_converted(self) -> bool:
+        return self.cause in (None, Cause.UNVERIFIED)
+
+    @property
+    def raw(self) -> Path:
+        return self.root.raw / self.layout.folder(self.source.dataset) / self.source.path
 
     @property
     def has_raw(self) -> bool:
         return self.raw_changed_ns is not None
 
-    def is_stamped(self, stamp: Stamp) -> bool:
-        """Whether the raw file, if it is there, is still the one that was stamped."""
-        return self.raw_changed_ns in (None, stamp.fingerprint.changed_ns) or stamp.describes(self.raw)
-
-    @property
-    def raw(self) -> Path:
-        return self.raw_folder / self.source.path
-
-    @property
-    def awaits_rewrite(self) -> bool:
-        """Whether a stopped `schema --adopt` has yet to reach it."""
-        return self.reason == _OTHER_SCHEMA
-
     @property
     def discarded(self) -> bool:
         return self.receipt is not None and self.receipt.discarded
+
+    def stamp(self) -> Stamp | None:
+        return read_stamp(self.root, self.source.dataset, self.source.path)
+
+    def is_stamped(self, stamp: Stamp) -> bool:
+        """Whether the raw file, if it is there, is still the one that was stamped."""
+        return self.raw_changed_ns in (None, stamp.fingerprint.changed_ns) or stamp.describes(self.raw)
 
 
 @dataclass(frozen=True)
@@ -90,9 +80,9 @@ class DatasetState:
     record: DatasetRecord | None
     manifest: Manifest | None
     files: tuple[FileState, ...]
-    """The files that count, sorted by path: the manifest's, or with no manifest, those on disk."""
+    """The files that count, by path: the manifest's, or with none, those on disk and those converted."""
     departed: tuple[Receipt, ...]
-    """Receipts of files that no longer count. `convert` retires them."""
+    """Receipts of files that no longer count. An update retires them."""
     other_layouts: tuple[Layout, ...]
     ledger: Ledger | None = None
     """None unless the dataset has been downloaded from a source."""
@@ -105,42 +95,38 @@ class DatasetState:
         return survey_dataset(self.root, self.name, self.layout, self.other_layouts)
 
     @property
+    def raw_folder(self) -> Path:
+        return self.root.raw / self.layout.folder(self.name)
+
+    @property
     def release(self) -> str:
         newest = self.files[-1].source.path if self.files else ""
         return release_of(self.manifest.date if self.manifest else None, newest)
 
     @property
-    def is_behind(self) -> bool:
-        """Whether files have yet to be converted, verified or retired."""
-        return bool(self.departed) or len(self.having(State.VERIFIED)) < len(self.files)
-
-    @property
-    def split_size(self) -> int:
-        return _split_size([file.receipt for file in self.files if file.receipt])
+    def logs(self) -> RemovalLogs:
+        return RemovalLogs(self.root, self.name, self.layout)
 
     def removal_logs(self) -> list[Path]:
-        return removal_logs(self.root, self.name, self.layout)
+        """The deletion and merge logs that count. It is an error when one that was downloaded is lost."""
+        current = self.logs.current()
+        downloaded = self.ledger.logs if self.ledger and not self.ledger.switching else ()
+        if lost := [path for path in downloaded if path not in current]:
+            raise LostLogError(
+                f"The log {lost[0]} is gone, and deleted or merged records would come back without it. "
+                f"Fetch it again, by an update with {option('source')}."
+            )
+        return list(current.values())
 
     def unlisted_raw(self) -> list[str]:
         """Raw files that the manifest does not list, as a sync without `--delete` leaves them."""
         counted = {file.source.path for file in self.files}
-        return [path for path in _parts(self.root, self.name, self.layout) if path not in counted]
+        return [path for path in _parts(self.raw_folder, self.layout) if path not in counted]
 
     def misnamed_raw(self) -> list[str]:
         """Parts that were unpacked or not fully copied. A manifest would show them as missing."""
-        paths = [] if self.manifest else files_below(self.root.raw / self.layout.folder(self.name), "")
+        paths = [] if self.manifest else files_below(self.raw_folder, "")
         return [p for p in paths if p.rpartition("/")[2].startswith("part_") and not is_part(p, self.layout)]
-
-    def touched(self) -> Iterator[FileState]:
-        """Verified files whose Parquet was written to since. No tool can set a time of change back."""
-        receipts, parquet = str(self.root.receipts / self.name), str(self.root.parquet / self.name)
-        for file in self.having(State.VERIFIED):
-            verdict = _stat(f"{receipts}/{file.source.path}.json")
-            outputs = (
-                _stat(f"{parquet}/{output.path}") for output in (file.receipt.outputs if file.receipt else ())
-            )
-            if not all(verdict and stat and changed_ns(stat) <= verdict.st_mtime_ns for stat in outputs):
-                yield file
 
     def strays(self) -> list[str]:
         """Parquet files that no receipt names. They are never read or deleted."""
@@ -149,31 +135,14 @@ class DatasetState:
         return [path for path in files_below(self.root.parquet / self.name, ".parquet") if path not in ours]
 
 
-def _split_size(receipts: Collection[Receipt]) -> int:
-    """The `--split-size` that most of these files were converted with."""
-    # The receipt of a very large file holds a larger size than was asked for.
-    size = min((receipt.split_size for receipt in receipts if receipt.split_size), default=0)
-    split = [bool(receipt.split_size) for receipt in receipts if receipt.source.size > size]
-    return size if 2 * sum(split) >= len(split) else 0
-
-
-def finish_command(states: Sequence[DatasetState], names: Sequence[str] = (), *flags: str) -> str:
-    """The `all` that converts and indexes. One split size may not suit all, so it then takes one dataset."""
-    first = next((state for state in states if state.is_behind), states[0])
-    split = any(state.split_size for state in states)
-    return all_command(first.root, [first.name] if split else names, first.split_size, *flags)
-
-
-def refetch_command(lacking: Sequence[DatasetState]) -> str:
-    """The command that fetches what the first of these datasets lacks, and those split like it."""
-    first = lacking[0]
-    alike = [state.name for state in lacking if state.split_size == first.split_size]
-    return download_command(first.root, alike, first.ledger, first.split_size)
+class LostLogError(InputError):
+    """A log that the source offered is neither among the raw files nor kept."""
 
 
 def dataset_names(datasets: Iterable[str]) -> list[str]:
-    """Each name once. One name on its own is not a list of letters."""
-    return list(dict.fromkeys([datasets] if isinstance(datasets, str) else datasets))
+    """Each name once, or none for `all`. One name on its own is not a list of letters."""
+    names = list(dict.fromkeys([datasets] if isinstance(datasets, str) else datasets))
+    return [] if "all" in names else names
 
 
 def survey(root: Root, datasets: Iterable[str] = (), source_format: str | None = None) -> list[DatasetState]:
@@ -182,15 +151,16 @@ def survey(root: Root, datasets: Iterable[str] = (), source_format: str | None =
     layouts = chosen_layouts(root, on_disk, source_format)
     names = dataset_names(datasets) or sorted(layouts)
     if not on_disk and not layouts:
-        raise InputError(
+        raise EmptyRootError(
             f"{root} holds no OpenAlex release. Expected snapshot/data/jsonl/<dataset>/updated_date=…/, "
-            "or the same below snapshot/data/ or snapshot/data/parquet/. Check --root-dir, or run `download`."
+            f"or the same below snapshot/data/ or snapshot/data/parquet/. Check {option('root_dir')}, "
+            f"or fetch a release by an update with {option('source')}."
         )
     for name in names or on_disk:
         if name not in layouts:
             there = ", ".join(sorted(layouts | on_disk))
             hint = (
-                f" as {source_format or 'jsonl'}; check --source-format"
+                f" as {source_format or 'jsonl'}; check {option('source_format')}"
                 if name in on_disk
                 else f". It has: {there}"
             )
@@ -198,16 +168,19 @@ def survey(root: Root, datasets: Iterable[str] = (), source_format: str | None =
         if source_format and layouts[name].source_format != source_format:
             raise InputError(
                 f"{name} was first converted from {layouts[name].source_format} in {root}, and stays so. "
-                f"Leave out --source-format, or convert from {source_format} in another root."
+                f"Leave out {option('source_format')}, or convert from {source_format} in another root."
             )
     states = [survey_dataset(root, name, layouts[name], on_disk.get(name, [])) for name in names]
     if not any(state.manifest or state.files for state in states):
-        layout = states[0].layout
-        raise InputError(
-            f"{root.raw / layout.folder(names[0])} has no manifest and no {layout.suffix} file. "
-            "Put the files there as OpenAlex publishes them, or run `download`."
+        raise EmptyRootError(
+            f"{states[0].raw_folder} has no manifest and no {states[0].layout.suffix} file. Put the files "
+            f"there as OpenAlex publishes them, or fetch them by an update with {option('source')}."
         )
     return states
+
+
+class EmptyRootError(InputError):
+    """A root has no release yet."""
 
 
 def survey_dataset(root: Root, name: str, layout: Layout, found: Iterable[Layout] = ()) -> DatasetState:
@@ -215,110 +188,96 @@ def survey_dataset(root: Root, name: str, layout: Layout, found: Iterable[Layout
     folder = root.raw / layout.folder(name)
     # An update writes its ledger first, so in this order a new manifest never meets an old ledger.
     manifest = read_manifest(folder, name)
-    judge = _Judge(root, name, layout)
-    receipts = read_receipts(root, name)
-    judge.split_size = _split_size(receipts.values())
-    if manifest:
-        sources = manifest.files
-    else:
-        sizes = {path: (folder / path).stat().st_size for path in _parts(root, name, layout)}
-        # With every raw file gone, as with an unmounted disk, nothing says that the release has changed.
-        kept = {path: r.listed_size for path, r in receipts.items() if r.discarded or not sizes}
-        sources = tuple(SourceFile(name, path, size) for path, size in sorted((kept | sizes).items()))
-    refuse_shared_outputs(sources, judge.split_size)
+    judge, receipts = _Judge(root, name, layout), read_receipts(root, name)
+    sizes = {} if manifest else {path: (folder / path).stat().st_size for path in _parts(folder, layout)}
+    manifest = manifest or _manifest_of_before(root, name, sizes, downloaded=judge.ledger is not None)
+    # Where no manifest drops a file, its Parquet may be the only copy.
+    sizes = {path: receipt.listed_size for path, receipt in receipts.items() if receipt.outputs} | sizes
+    sources = manifest.files if manifest else [SourceFile(name, *item) for item in sorted(sizes.items())]
+    refuse_shared_outputs(sources)
     files = tuple(judge.file(source, receipts.pop(source.path, None)) for source in sources)
     others = tuple(other for other in found if other is not layout)
     departed = tuple(receipts.values())
     return DatasetState(root, name, layout, judge.record, manifest, files, departed, others, judge.ledger)
 
 
-def _parts(root: Root, dataset: str, layout: Layout) -> list[str]:
-    paths = files_below(root.raw / layout.folder(dataset), layout.suffix)
-    return [path for path in paths if is_part(path, layout)]
+def _manifest_of_before(root: Root, name: str, sizes: Mapping[str, int], downloaded: bool) -> Manifest | None:
+    """The accepted manifest stands in for one that has gone, unless the user has brought other files."""
+    accepted = accepted_manifest(root, name)
+    listed = {file.path: file.size for file in accepted.files} if accepted else {}
+    return accepted if downloaded or sizes.items() <= listed.items() else None
+
+
+def _parts(folder: Path, layout: Layout) -> list[str]:
+    return [path for path in files_below(folder, layout.suffix) if is_part(path, layout)]
 
 
 def inspect(root: Root, source: SourceFile, layout: Layout) -> FileState:
     """The state of one file now. Call it under the file's lock before acting on a survey."""
-    judge = _Judge(root, source.dataset, layout)
-    receipt = read_receipt(root, source.dataset, source.path)
-    judge.split_size = receipt.split_size if receipt else 0
-    return judge.file(source, receipt)
+    return _Judge(root, source.dataset, layout).file(source, read_receipt(root, source.dataset, source.path))
 
 
 class _Judge:
-    """Decides the states of a dataset's files. It joins paths as text, which is much faster than pathlib."""
+    """Finds the cause of each file's state. It joins paths as text, which is much faster than pathlib."""
 
     def __init__(self, root: Root, dataset: str, layout: Layout) -> None:
         self.root, self.dataset, self.layout = root, dataset, layout
-        self.raw_folder = root.raw / layout.folder(dataset)
-        self.outputs = str(root.parquet / dataset)
-        self.split_size = 0
+        self.raw_folder, self.outputs = root.raw / layout.folder(dataset), str(root.parquet / dataset)
         self.record = read_record(root, dataset)
         ledger = read_ledger(root, dataset)
         self.ledger = ledger if ledger and ledger.layout is layout else None
 
-    @functools.cached_property
-    def remedy(self) -> str:
-        return f"run `{download_command(self.root, [self.dataset], self.ledger, self.split_size)}`"
-
     def file(self, source: SourceFile, receipt: Receipt | None) -> FileState:
-        stat = _stat(f"{self.raw_folder}/{source.path}")
-        state, reason = self._before_outputs(source, receipt, stat) or self._of_outputs(source, receipt)
-        if state is State.MISSING:
-            reason = f"{reason}; {self.remedy}"
-        elif (
-            not stat
-            and state in (State.STALE, State.FAILED)
-            and not reason.endswith((self.remedy, _OTHER_SCHEMA))
-        ):
-            reason = f"{reason}; repair needs the raw file again, so {self.remedy}"
-        return FileState(
-            source, self.layout, self.raw_folder, receipt, state, reason, changed_ns(stat) if stat else None
-        )
+        raw = _stat(f"{self.raw_folder}/{source.path}")
+        cause, detail = self._of_raw(source, receipt, raw), ""
+        if receipt and not cause:
+            cause, detail = self._of_receipt(source, receipt, has_raw=raw is not None)
+        return FileState(self.root, source, self.layout, receipt, cause, detail, raw and changed_ns(raw))
 
-    def _before_outputs(
-        self, source: SourceFile, receipt: Receipt | None, stat: os.stat_result | None
-    ) -> tuple[State, str] | None:
-        """The state of a file whose raw version is not the one that its receipt describes."""
+    def _of_raw(
+        self, source: SourceFile, receipt: Receipt | None, raw: os.stat_result | None
+    ) -> Cause | None:
+        """Why no receipt describes the version of the raw file that counts."""
         if self.ledger and self.ledger.switching:
-            return State.MISSING, "an update is replacing the manifest, or was interrupted at that"
+            return Cause.SWITCHING
         if is_awaited(self.root, self.dataset, source.path, self.ledger):
-            return State.MISSING, "an update has yet to download it"
-        absent = (State.MISSING, "the raw file is not here")
+            return Cause.AWAITED
         if receipt is None:
-            return None if stat else absent
+            return Cause.UNCONVERTED if raw else Cause.RAW_ABSENT
         relisted = source.size not in (receipt.listed_size, receipt.source.size)
-        if not stat:
-            return absent if relisted or receipt.result == "replacing" else None
+        if not raw:
+            return Cause.RAW_ABSENT if relisted or receipt.result == "replacing" else None
         known = receipt.source
-        untouched = stat.st_size == known.size and changed_ns(stat) == known.changed_ns
+        untouched = raw.st_size == known.size and changed_ns(raw) == known.changed_ns
         with contextlib.suppress(FileNotFoundError):
             if not untouched and not known.matches(self.raw_folder / source.path):
-                return State.STALE, "the raw file has changed since it was converted"
-        return (State.MISSING, "the manifest lists another version of the raw file") if relisted else None
+                return Cause.RAW_CHANGED
+        return Cause.RELISTED if relisted else None
 
-    def _of_outputs(self, source: SourceFile, receipt: Receipt | None) -> tuple[State, str]:
-        if receipt is None:
-            return State.NEW, "not converted yet"
+    def _of_receipt(self, source: SourceFile, receipt: Receipt, has_raw: bool) -> tuple[Cause | None, str]:
         if receipt.result == "failed":
-            return State.FAILED, receipt.problem or "failed"
+            # Format 1 names no cause. Only with a raw file can it have been a difference that is for good.
+            guess = Cause.DIFFERS if has_raw else Cause.DAMAGED
+            return receipt.cause or (guess if receipt.ids_hash else Cause.UNREADABLE), receipt.problem or ""
         if receipt.result == "replacing":
-            return State.STALE, "its conversion was interrupted"
+            return Cause.INTERRUPTED, ""
         if source.records not in (None, receipt.rows):
-            return State.STALE, f"it holds {receipt.rows:,} records and the manifest lists {source.records:,}"
+            return (
+                Cause.MISCOUNTED,
+                f"it holds {receipt.rows:,} records and the manifest lists {source.records:,}",
+            )
         if self.record is None:
-            return State.STALE, "the dataset's schema is not stored any more"
+            return Cause.NO_SCHEMA, ""
+        found = {output: _stat(f"{self.outputs}/{output.path}") for output in receipt.outputs}
+        if missing := [output.path for output, stat in found.items() if not stat]:
+            return Cause.OUTPUT_MISSING, f"{missing[0]} is missing"
         if receipt.schema_version != self.record.schema_version:
-            return State.STALE, _OTHER_SCHEMA
-        for output in receipt.outputs:
-            if not (stat := _stat(f"{self.outputs}/{output.path}")):
-                return State.STALE, f"{output.path} is missing"
-            if stat.st_size != output.size:
-                return (
-                    State.STALE,
-                    f"{output.path} is {stat.st_size:,} bytes and was written with {output.size:,}",
-                )
-        return (State.VERIFIED, "") if receipt.result == "verified" else (State.CONVERTED, "not verified yet")
+            return Cause.OTHER_SCHEMA, ""
+        for output, stat in found.items():
+            if stat and stat.st_size != output.size:
+                sizes = f"is {stat.st_size:,} bytes and was written with {output.size:,}"
+                return Cause.OUTPUT_RESIZED, f"{output.path} {sizes}"
+        return None if receipt.result == "verified" else Cause.UNVERIFIED, ""
 
 
 def _stat(path: str) -> os.stat_result | None:

@@ -10,8 +10,8 @@ import pytest
 import snapshot_assets as sa
 from snapshot_assets.convert import file as converting
 from snapshot_assets.convert import sources
-from snapshot_assets.convert.outcome import FileOutcome
 from snapshot_assets.core import files
+from snapshot_assets.mirror.file import FileOutcome
 from snapshot_assets.mirror.pool import run_files
 from snapshot_assets.mirror.profiles import load_profile
 from snapshot_assets.source.manifest import SourceFile
@@ -129,7 +129,7 @@ def test_workers_serve_a_script_with_no_main_guard_that_never_loads_dagster(tmp_
 def die_on(doomed, source, memory_mb):
     if source.path == doomed:
         os.kill(os.getpid(), signal.SIGKILL)
-    return FileOutcome(source, worked=True)
+    return FileOutcome(source)
 
 
 def test_a_killed_worker_fails_its_own_file_and_the_largest_go_first():

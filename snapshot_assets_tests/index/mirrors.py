@@ -5,28 +5,15 @@ from contextlib import contextmanager
 
 import pytest
 
-from snapshot_assets.convert.file import convert_file
-from snapshot_assets.convert.verify import verify_file
 from snapshot_assets.core import duck
-from snapshot_assets.core.paths import Root
 from snapshot_assets.index import budget, build, merge, shards
 from snapshot_assets.query import reader
 from snapshot_assets.query.views import attach_views
-from snapshot_assets.state.survey import State, survey
-from snapshot_assets_tests.support import write_dataset
+from snapshot_assets_tests.support import verify_files, write_dataset
 
 
 def url(number):
     return f"https://openalex.org/W{number}"
-
-
-def verify_files(folder):
-    root = Root.at(folder)
-    for state in survey(root):
-        for file in state.files:
-            if file.state not in (State.VERIFIED, State.MISSING):
-                convert_file(root, file.source, state.layout, memory_mb=1000)
-                verify_file(root, file.source, state.layout)
 
 
 def publish(root, files, **options):

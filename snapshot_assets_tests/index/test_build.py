@@ -26,10 +26,9 @@ from snapshot_assets_tests.index.mirrors import (
     publish,
     tiny_pieces,
     url,
-    verify_files,
     viewing,
 )
-from snapshot_assets_tests.support import cli, part, work, write_dataset
+from snapshot_assets_tests.support import cli, part, verify_files, work, write_dataset
 
 CITERS_OF_1 = [(4, 1), (5, 1)]
 

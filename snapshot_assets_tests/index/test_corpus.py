@@ -25,11 +25,10 @@ from snapshot_assets_tests.index.mirrors import (
     pairs,
     parquet_of,
     publish,
-    verify_files,
     viewing,
     write_merges,
 )
-from snapshot_assets_tests.support import copy_writable, part, work, write_dataset
+from snapshot_assets_tests.support import copy_writable, part, verify_files, work, write_dataset
 
 RAW = "snapshot/data/jsonl/works"
 

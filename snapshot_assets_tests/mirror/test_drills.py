@@ -14,7 +14,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import StaleIndexError
-from snapshot_assets.mirror import schema as drift
+from snapshot_assets.mirror import update
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.mirror.releases import files_of, raw, refusal, report
 from snapshot_assets_tests.support import PROGRAM, add_files, kill_after, part, small_disk, wait_for, work
@@ -114,7 +114,7 @@ def with_a_new_field(root, source):
 
 @pytest.mark.parametrize("command", [["verify_convert"], ["schema", "--adopt"]])
 def test_a_full_disk_while_verifying_or_adopting(tmp_path, releases, command, monkeypatch):
-    monkeypatch.setattr(drift, "require_space", lambda *_: None)
+    monkeypatch.setattr(update, "require_space", lambda *_: None)
     clean = with_a_new_field(tmp_path / "clean", releases[0][0])
     root, filler = tmp_path / "disk" / "root", tmp_path / "disk" / "filler"
     with small_disk(root.parent, 40):
@@ -133,10 +133,10 @@ def test_a_full_disk_while_verifying_or_adopting(tmp_path, releases, command, mo
 def test_commands_at_once_on_one_root_end_well_or_say_why(root, releases):
     (first, _), (second, new) = releases
     assert sa.run_all(root, source=first).ok
-    update = ["all", "--source", second]
+    words = ["all", "--source", second]
     commands = [
-        update,
-        update,
+        words,
+        words,
         ["convert"],
         ["verify_convert"],
         ["schema", "--adopt"],
@@ -153,7 +153,7 @@ def test_commands_at_once_on_one_root_end_well_or_say_why(root, releases):
         errors = process.communicate()[1].decode()
         assert "Traceback" not in errors
         assert process.returncode == 0 or "run " in errors.lower(), errors
-    report(update[0], root, *update[1:])
+    report(words[0], root, *words[1:])
     assert (digest(root), leftovers(root)) == (new, [])
     assert sa.verify_convert(root, deep=True).problems == ()
 

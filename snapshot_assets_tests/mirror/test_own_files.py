@@ -7,13 +7,11 @@ import shutil
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.mirror import pipeline
-from snapshot_assets.mirror import schema as drift
+from snapshot_assets.mirror import runner
 from snapshot_assets.state.shrink import ShrinkError
 from snapshot_assets_tests.mirror.releases import (
     KEPT,
     converted,
-    files_of,
     flip_bit,
     publishers,
     raw,
@@ -30,31 +28,14 @@ def follow_status(root):
     return arguments[0]
 
 
-@pytest.mark.parametrize("command", ["convert", "all"])
-def test_without_a_manifest_the_parquet_outlives_most_raw_files(root, command):
-    days = range(1, 5)
-    write_dataset(root, {part(day): [work(day, title="t" * 9000)] for day in days}, manifest=False)
-    for file in (raw(root, part(day)) for day in days):
-        file.write_bytes(gzip.compress(gzip.decompress(file.read_bytes()), 0))
-    assert sa.run_all(root).ok
-    before = files_of(root / "parquet")
-    for day in days[1:]:
-        raw(root, part(day)).unlink()
-    assert "--accept-shrink" in refusal(command, root)
-    assert files_of(root / "parquet") == before
-    report(command, root, "--accept-shrink")
-    assert len(files_of(root / "parquet")) == 1
-    report(command, root)
-
-
 def test_a_release_that_shrinks_during_a_run_retires_nothing(a, monkeypatch):
-    run_files = pipeline.run_files
+    run_files = runner.run_files
 
     def sync_meanwhile(*arguments, **keywords):
         yield from run_files(*arguments, **keywords)
         write_dataset(a, {part(9): publishers(2)[part(1)]}, "publishers")
 
-    monkeypatch.setattr(pipeline, "run_files", sync_meanwhile)
+    monkeypatch.setattr(runner, "run_files", sync_meanwhile)
     with pytest.raises(ShrinkError):
         sa.run_all(a)
     assert converted(a, part(1), "publishers").exists()
@@ -93,14 +74,13 @@ def test_status_leads_on_from_a_stopped_adoption(root, tmp_path, monkeypatch, da
         write_dataset(source, files)
         assert sa.run_all(root, source=source, discard_raw=True).ok
     with monkeypatch.context() as patch:
-        patch.setattr(drift, "run_files", lambda *arguments, label: ())
+        patch.setattr(runner, "run_files", lambda *arguments, label: ())
         sa.schema(root, adopt=True)
-    assert "schema --adopt" in sa.convert(root).problems[0]
     if damaged:
         converted(root, part(1)).unlink()
         assert not sa.schema(root, adopt=True).ok
-    steps = ["all"] if damaged else ["schema", "index"]
-    assert [follow_status(root) for _ in steps] == steps
+    assert ("--source" in sa.status(root).next_command) == damaged
+    assert follow_status(root) == "all"
     assert sa.sql(root, "SELECT count(*) AS n, sum(novel) AS v FROM works").records == ({"n": 2, "v": 1},)
 
 

@@ -4,13 +4,12 @@ import shutil
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.core.paths import Root
-from snapshot_assets.mirror.file import steps_for
 from snapshot_assets.mirror.update import begin_update
-from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.goal import Goal
 from snapshot_assets_tests.mirror.releases import (
     GONE,
     KEPT,
+    NEW,
     SHRUNK,
     converted,
     files_of,
@@ -20,7 +19,7 @@ from snapshot_assets_tests.mirror.releases import (
     refusal,
     report,
 )
-from snapshot_assets_tests.support import cli
+from snapshot_assets_tests.support import cli, write_dataset
 
 STATES = ("missing", "new", "stale", "failed", "converted", "verified")
 
@@ -60,35 +59,41 @@ def test_it_names_failed_stale_and_stray_files(a):
 
 def test_its_next_command_finishes_an_interrupted_update(root, a, b):
     sa.run_all(root, source=a)
-    begin_update(Root.at(root), origin := Origin.of(b), steps=steps_for(origin))
+    begin_update(Goal.of(root, source=b))
     assert glance(root) == ("2026-04-01", {"missing": 3, "verified": 1}, "stale", "all")
     cli(*shlex.split(sa.status(root).next_command)[1:])
     assert glance(root) == ("2026-04-01", {"verified": 4}, "fresh", None)
 
 
-@pytest.mark.parametrize("lost", ["parquet", "raw"])
-def test_its_next_command_keeps_the_split_size_of_each_dataset(root, a, lost):
-    sa.run_all(root, ["works"], source=a, split_size=100)
-    sa.run_all(root, ["publishers"], source=a)
-    gone = [*root.glob("parquet/works/*-04/*.parquet"), *([raw(root, GONE)] if lost == "raw" else [])]
-    kept = sorted(set(root.rglob("parquet/*/*/*.parquet")) - set(gone))
+def test_a_flag_that_is_left_out_keeps_its_stored_value(root, a, b):
+    sa.run_all(root, ["works"], source=a, split_size=100, discard_raw=True)
+    kept = sorted(root.glob("parquet/works/*-01/*.parquet"))
     before = identity(*kept)
-    for path in gone:
-        path.unlink()
-    found = sa.status(root)
-    assert all("--split-size 100`" in warning for warning in found.warnings if "`" in warning)
-    cli(*shlex.split(found.next_command)[1:])
-    assert (identity(*kept), sa.status(root).next_command) == (before, None)
+    assert sa.run_all(root, source=b).indexed == ("works",)
+    assert (identity(*kept), list(root.rglob("*.gz"))) == (before, [])
+    assert converted(root, NEW).with_name("part_0000_001.parquet").exists()
+    assert sa.download(root).source == str(b)
+    assert sa.run_all(root).source is None
+
+    report("all", root, "--source", b, "--dataset", "all", "--split-size", 0, "--no-discard-raw")
+    assert converted(root, KEPT, "publishers").exists() and raw(root, KEPT, "publishers").exists()
 
 
-def test_the_next_commands_of_a_download_keep_the_split_size(root, a, b):
-    sa.run_all(root, source=a, split_size=100)
-    assert sa.download(root, source=b).next_command.endswith("--split-size 100")
-    flip_bit(raw(root, KEPT))
-    assert sa.verify_download(root).next_command.endswith("--split-size 100")
+def test_naming_one_dataset_does_not_stop_the_others_being_followed(root, a):
+    sa.run_all(root, source=a)
+    sa.run_all(root, ["works"], source=a)
+    write_dataset(a, {KEPT: [{"id": "https://openalex.org/F1"}]}, "funders")
+    assert sa.run_all(root, source=a).indexed == ("funders",)
 
 
-@pytest.mark.parametrize("folder", ["datasets", "releases", "downloads"])
+def test_a_remedy_is_worded_for_its_reader(root, a):
+    sa.run_all(root, ["works"], source=a, discard_raw=True)
+    converted(root, KEPT).unlink()
+    assert f"sa.run_all(root_dir='{root}', source='{a}', datasets=['works'])" in sa.convert(root).problems[0]
+    assert f"snapshot-assets all --root-dir {root} --source {a} --dataset works" in refusal("convert", root)
+
+
+@pytest.mark.parametrize("folder", ["datasets", "manifests", "downloads"])
 def test_what_a_later_version_stored_is_refused_whatever_its_shape(root, a, folder):
     sa.run_all(root, ["works"], source=a)
     (root / "openalex-snapshot_metadata" / folder / "works.json").write_text('{"format": 99, "other": 1}')

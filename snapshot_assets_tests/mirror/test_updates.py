@@ -13,9 +13,9 @@ import pytest
 import snapshot_assets as sa
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.paths import Root
-from snapshot_assets.mirror.file import Step, process_file, steps_for
+from snapshot_assets.mirror.file import process_file
 from snapshot_assets.mirror.update import begin_update, finish_update
-from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.survey import State, survey
 from snapshot_assets_tests.mirror.releases import (
     GONE,
@@ -83,7 +83,7 @@ def test_an_update_equals_a_fresh_build_and_leaves_unchanged_files_untouched(mir
 def test_with_nothing_new_nothing_is_fetched_or_written(mirror, bucket):
     before = files_of(mirror)
     assert "Nothing to do" in cli("all", "--root-dir", mirror, "--source", bucket.url).stdout
-    assert not begin_update(Root.at(mirror), Origin.of(bucket.url), steps=set(Step) - {Step.DISCARD}).switches
+    assert not begin_update(Goal.of(mirror, source=bucket.url)).switches
     assert (files_of(mirror), bucket.fetched_parts()) == (before, [])
 
 
@@ -100,22 +100,21 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(mirror, bucket, b, tmp_path
 
 def test_a_change_that_only_the_etag_shows_stops_index_reads_until_it_arrives(mirror, bucket, b):
     bucket.put(f"data/jsonl/works/{SAME_SIZE}", raw(b, SAME_SIZE).read_bytes())
-    root, origin = Root.at(mirror), Origin.of(bucket.url)
-    steps = steps_for(origin)
+    goal = Goal.of(mirror, source=bucket.url)
 
-    update = begin_update(root, origin, steps=steps)
+    update = begin_update(goal)
 
     (file,) = update.todo
     assert (file.source.path, file.state, file.has_raw) == (SAME_SIZE, State.MISSING, True)
     with pytest.raises(StaleIndexError, match="3 of 4 files are verified"):
         indexed_answers(mirror)
     assert bucket.name in refusal("all", mirror)
-    assert not begin_update(root, origin, steps=steps, dry_run=True).switches
+    assert not begin_update(goal, dry_run=True).switches
     for step in (Step.DOWNLOAD, Step.CONVERT, Step.VERIFY):
-        outcome = process_file(root, file.source, file.layout, steps={step}, origin=origin, memory_mb=500)
-        assert (outcome.worked, outcome.problem) == (True, None)
-    assert finish_update(root, origin).changes[0].changed == (SAME_SIZE,)
-    assert finish_update(root, origin).changes == ()
+        outcome = process_file(goal.limited_to(step), file.source, file.layout, 500)
+        assert (outcome.done, outcome.problem) == ((step,), None)
+    assert finish_update(goal).changes[0].changed == (SAME_SIZE,)
+    assert finish_update(goal).changes == ()
     sa.build_indexes(mirror)
     assert sa.Corpus(mirror).lookup(["W5"])["title"].to_pylist() == ["z"]
 
@@ -270,12 +269,12 @@ def test_a_release_that_shrinks_is_stopped_before_anything_is_replaced(root, buc
     report(command, root, "--source", bucket.url)
     write_dataset(b, publishers(16), "publishers")
     bucket.publish(b)
-    before = files_of(root)
+    before = files_of(root / "snapshot"), files_of(root / "parquet")
     for flags in ([], ["--dry-run"]):
         message = refusal(command, root, "--source", bucket.url, *flags)
         assert "publishers has 16 records where the last release had 10,719" in message
         assert "--accept-shrink" in message
-    assert files_of(root) == before
+    assert (files_of(root / "snapshot"), files_of(root / "parquet")) == before
     report(command, root, "--source", bucket.url, "--accept-shrink")
     report("all", root)
     assert len(sa.Corpus(root).lookup(["P16", "P17"])) == 1

@@ -2,16 +2,11 @@
 
 import csv
 from dataclasses import dataclass, field
-from functools import partial
 
 from hypothesis import strategies as st
 
 import snapshot_assets as sa
-from snapshot_assets.convert.file import convert_file
-from snapshot_assets.convert.verify import verify_file
-from snapshot_assets.core.paths import Root
-from snapshot_assets.state.survey import survey
-from snapshot_assets_tests.support import part, work, write_dataset
+from snapshot_assets_tests.support import part, verify_files, work, write_dataset
 
 PLACEHOLDER = 4285719527
 NUMBERS = [*range(1, 11), 2**32 + 5, 7128689807, PLACEHOLDER]
@@ -22,12 +17,7 @@ def number(url):
 
 
 def index(root):
-    """Convert, verify and index in this process, which is quicker than workers for a few records."""
-    for state in survey(Root.at(root), ["works"]):
-        for file in state.files:
-            for step in (partial(convert_file, memory_mb=400), verify_file):
-                problem = step(Root.at(root), file.source, state.layout).problem
-                assert not problem, problem
+    assert not any(verify_files(root, ["works"]))
     assert sa.build_indexes(root, ["works"]).problems == ()
     return root
 
