@@ -101,7 +101,11 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
     if isinstance(workers, int):
         _count(result, _download_files(goal, update.todo, workers))
     else:
+        # `convert` states its plan even for nothing to do, as the way to see what a profile comes to.
+        busy = {file.source.dataset for file in update.todo}
         for state in update.datasets if Step.CONVERT in goal.steps else ():
+            if state.name not in busy and Step.VERIFY in goal.steps:
+                continue
             _log_strata(
                 workers, state.name, [f.source for f in update.todo if f.source.dataset == state.name]
             )
@@ -167,8 +171,7 @@ def _log_strata(profile: Profile, dataset: str, sources: Sequence[SourceFile]) -
     counts = Counter(profile.stratum_of(source.size) for source in sources)
     strata = [stratum for stratum in reversed(profile.strata) if counts[stratum]]
     prefix = f"[convert] dataset={dataset}"
-    if strata:
-        log.info(f"{prefix} profile={profile.name} strata={len(strata)} flat={str(profile.flat).lower()}")
+    log.info(f"{prefix} profile={profile.name} strata={len(strata)} flat={str(profile.flat).lower()}")
     for number, stratum in enumerate(strata, 1):
         log.info(
             f"{prefix} stratum {number}/{len(strata)}: files={counts[stratum]} "

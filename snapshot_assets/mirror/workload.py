@@ -13,10 +13,9 @@ from snapshot_assets.state.survey import DatasetState, FileState
 
 PARQUET_PER_RAW_BYTE = {Layout.JSONL: 1.0, Layout.LEGACY: 1.0, Layout.PARQUET: 1.25}
 """Real works take 0.9 of their gz, and gain the text of their abstracts over OpenAlex's Parquet."""
-BYTES_A_FILE = 80_000
-"""The footer of a file of works, with its receipt and its sample."""
-INDEX_BYTES_A_WORK, INDEX_BYTES_A_RECORD = 200, 40
-RAW_BYTES_A_RECORD = 1300
+FOOTER_BYTES = SAMPLE_BYTES = 100_000
+"""What each file of works takes besides its rows."""
+WORKS_INDEX_PER_RAW_BYTE, INDEX_PER_RAW_BYTE = 0.15, 0.04
 
 
 @dataclass
@@ -73,11 +72,12 @@ class Workload:
         old = file.receipt.size if file.receipt else 0
         self.conversions += 1
         self.written += int(file.source.size * PARQUET_PER_RAW_BYTE[file.layout])
-        self.written += BYTES_A_FILE if file.source.dataset == "works" else 0
+        if file.source.dataset == "works":
+            self.written += FOOTER_BYTES + min(file.source.size, SAMPLE_BYTES)
         self.replaced += old
         return old
 
 
 def _index_bytes(state: DatasetState) -> int:
-    records = sum(file.source.records or file.source.size // RAW_BYTES_A_RECORD for file in state.files)
-    return records * (INDEX_BYTES_A_WORK if state.name == "works" else INDEX_BYTES_A_RECORD)
+    share = WORKS_INDEX_PER_RAW_BYTE if state.name == "works" else INDEX_PER_RAW_BYTE
+    return int(share * sum(file.source.size for file in state.files))

@@ -83,7 +83,7 @@ def test_a_failed_file_refuses_its_dataset_alone(root):
 def test_every_result_of_a_partial_mirror_says_so(root, tmp_path):
     folder = write_dataset(root, FILES | {part(4): [work(6, [1])]})
     (folder / part(4)).rename(tmp_path / "late.gz")
-    assert "--source" in build_indexes(root).problems[0]
+    assert "source=" in build_indexes(root).problems[0]
     notice = works_of(report := build_indexes(root, allow_partial=True)).partial
     assert report.ok and "3 of 4 files" in notice
 

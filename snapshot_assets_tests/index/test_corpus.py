@@ -83,7 +83,7 @@ def test_citations_by_doi_and_of_works_that_have_no_record(root):
     assert pairs(Corpus(root).citing(["10.1000/w3", "W99"])) == [(1, 3), (2, 3), (4, 99)]
 
 
-SWITCHING = Ledger(flags=(), layout=Layout.JSONL, base="", manifest_hash="", files={}, switching=True)
+SWITCHING = Ledger(layout=Layout.JSONL, base="", manifest_hash="", files={}, switching=True)
 CHANGES = {
     "a new file": lambda root: write_dataset(root, FILES | {part(4): [work(6)]}),
     "a departed file": lambda root: write_dataset(root, {part(1): FILES[part(1)]}),

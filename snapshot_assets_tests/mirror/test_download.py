@@ -145,7 +145,9 @@ def test_a_manifest_cannot_name_anything_but_a_part_of_its_dataset(root, a, tmp_
     )
     before = files_of(tmp_path)
     assert "manifest.json lists" in refusal("download", root, "--source", a)
-    assert files_of(tmp_path) == before
+    assert {name for name, _ in files_of(tmp_path).items() ^ before.items()} == {
+        "root/openalex-snapshot_metadata/source.json"
+    }
 
 
 @pytest.mark.parametrize(

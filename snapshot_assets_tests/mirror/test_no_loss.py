@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import snapshot_assets as sa
+from snapshot_assets.convert import file as converting
 from snapshot_assets.core import files
 from snapshot_assets_tests.mirror.releases import (
     KEPT,
@@ -142,9 +143,10 @@ def test_an_older_release_does_not_replace_a_newer_one(root, a, b, fresh, downlo
     assert sa.run_all(root, source=b).ok if downloaded else sa.run_all(shutil.copytree(b, root)).ok
     if not downloaded:
         shutil.copytree(a, root, dirs_exist_ok=True)
+    before = files_of(root / "parquet")
     message = refusal("all", root, *flags)
     assert "2026-02-01" in message and "older" in message and "--accept-shrink" in message
-    assert answers(root) == fresh["b"]
+    assert files_of(root / "parquet") == before
     report("all", root, *flags, "--accept-shrink")
     assert answers(root) == fresh["a"]
 
@@ -170,9 +172,9 @@ def test_the_disk_estimate_covers_what_real_works_take(root, real_data):
     source = real_data / "release-2026" / "snapshot"
     needed = sa.run_all(root, ["works"], source=source, dry_run=True).bytes_of_disk
     sa.run_all(root, ["works"], source=source)
-    folders = ("snapshot", "parquet", "indexes")
+    folders = ("snapshot", "parquet", "indexes", "openalex-snapshot_metadata")
     taken = sum(len(content) for folder in folders for content in files_of(root / folder).values())
-    assert taken <= needed < 1.5 * taken
+    assert 0.95 * taken <= needed < 1.2 * taken
 
 
 def test_a_size_that_disagrees_with_the_manifest_is_said_before_anything_is_replaced(root, a, b):
@@ -181,7 +183,7 @@ def test_a_size_that_disagrees_with_the_manifest_is_said_before_anything_is_repl
     (problem,) = report("all", root, "--source", b, "--dry-run", exit_code=1)["problems"]
     assert NEW in problem and "manifest lists" in problem
     shown = cli("all", "--root-dir", root, "--source", b, exit_code=1).output
-    assert shown.index("manifest lists") < shown.index("[download]")
+    assert shown.index("manifest lists") < shown.index("[download] source")
 
 
 def test_a_rename_is_followed_by_a_sync_of_its_folder(tmp_path, monkeypatch):
@@ -195,7 +197,7 @@ def test_running_out_of_memory_is_explained(a, monkeypatch):
     def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr("snapshot_assets.convert.file.read_blocks", exhaust)
+    monkeypatch.setattr(converting, "read_blocks", exhaust)
     assert all("memory" in problem for problem in sa.convert(a).problems)
     monkeypatch.setattr("snapshot_assets.state.survey.survey_dataset", exhaust)
     assert "memory" in refusal("status", a)

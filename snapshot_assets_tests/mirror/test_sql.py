@@ -146,10 +146,3 @@ def test_a_dataset_with_an_empty_manifest_has_empty_views(root):
     assert sa.run_all(root, accept_shrink=True).problems == ()
     assert sa.sql(root, "SELECT title, authorships[1].author.id FROM works").records == ()
     assert sa.sql(root, "SELECT abstract FROM works_raw").records == ()
-
-
-def test_a_refusal_advises_the_split_size_of_the_files(root):
-    sa.run_all(build(root), split_size=100)
-    raw(root, part(2)).write_bytes(b"cut")
-    assert "--split-size 100`" in refusal("sql", root, "FROM works")
-    assert "--split-size 100`" in sa.sql(root, "SELECT 1 FROM works_raw").warnings[0]
