@@ -2,14 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 
+from snapshot_assets.core.errors import SnapshotError
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.progress import phase
+from snapshot_assets.core.remedies import current_wording, option
 from snapshot_assets.mirror.file import FileOutcome
 from snapshot_assets.mirror.profiles import Claim, Profile
-from snapshot_assets.mirror.worker import Worker, WorkerKilledError
+from snapshot_assets.mirror.worker import call, start_worker
 from snapshot_assets.source.manifest import SourceFile
 
 Task = Callable[[SourceFile, int], FileOutcome]
@@ -43,36 +44,37 @@ def _in_workers(
     # Where a few files hold most of the bytes, each worker gets several cores.
     busy = min(profile.max_workers, sum(source.size for source in ordered) // max(1, ordered[0].size))
     threads = max(1, usable_cores() // max(1, busy))
-    started: list[Worker] = []
-    idle: list[Worker] = []
-    running: dict[Future[FileOutcome], tuple[Claim, SourceFile, Worker]] = {}
-    with ThreadPoolExecutor(profile.max_workers) as callers:
-        try:
-            while running or any(waiting.values()):
-                for claim, files in waiting.items():
-                    while files and profile.admits([held for held, _, _ in running.values()], claim):
-                        if not idle:
-                            started.append(Worker(threads))
-                            idle.append(started[-1])
-                        source, worker = files.popleft(), idle.pop()
-                        running[
-                            callers.submit(copy_context().run, worker.call, task, source, claim.memory_mb)
-                        ] = (
-                            claim,
-                            source,
-                            worker,
-                        )
-                for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
-                    _, source, worker = running.pop(future)
-                    try:
-                        outcome = future.result()
-                        idle.append(worker)
-                    except WorkerKilledError as error:
-                        outcome = FileOutcome.failed(source, error)
-                    advance(1)
-                    yield outcome
-        finally:
-            for worker in started:
-                worker.dismiss()
-            for worker in started:
-                worker.wait()
+    from loky import BrokenProcessPool
+
+    started: list[Executor] = []
+    idle: list[Executor] = []
+    running: dict[Future[FileOutcome], tuple[Claim, SourceFile, Executor]] = {}
+    try:
+        while running or any(waiting.values()):
+            for claim, files in waiting.items():
+                while files and profile.admits([held for held, _, _ in running.values()], claim):
+                    if not idle:
+                        started.append(start_worker(threads))
+                        idle.append(started[-1])
+                    source, worker = files.popleft(), idle.pop()
+                    future = worker.submit(call, current_wording(), task, source, claim.memory_mb)
+                    running[future] = claim, source, worker
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                _, source, worker = running.pop(future)
+                try:
+                    outcome = future.result()
+                    idle.append(worker)
+                except BrokenProcessPool:
+                    outcome = FileOutcome.failed(source, _killed())
+                advance(1)
+                yield outcome
+    finally:
+        for worker in started:
+            worker.shutdown(kill_workers=True)
+
+
+def _killed() -> SnapshotError:
+    return SnapshotError(
+        f"its worker was killed, perhaps for want of memory. "
+        f"Try again, with fewer {option('workers')} if it recurs."
+    )
