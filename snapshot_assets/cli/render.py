@@ -70,7 +70,7 @@ class _LogLines(logging.Handler):
 
 @contextmanager
 def activity(to_stderr: bool) -> Iterator[None]:
-    """Print the library's log lines, and on a terminal, its progress."""
+    """Print the library's log lines and its progress: as bars on a terminal, and elsewhere as lines."""
     handler = _LogLines(to_stderr)
     progress.log.addHandler(handler)
     progress.log.setLevel(logging.INFO)
@@ -78,6 +78,8 @@ def activity(to_stderr: bool) -> Iterator[None]:
         stack.callback(progress.log.removeHandler, handler)
         if sys.stderr.isatty():
             stack.enter_context(progress.shown_by(stack.enter_context(_bars())))
+        else:
+            stack.enter_context(progress.told_in_lines(lambda line: click.echo(line, err=True)))
         yield
 
 

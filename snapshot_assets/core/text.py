@@ -21,6 +21,13 @@ def human_bytes(size: float) -> str:
     return f"{size:.1f} TB"
 
 
+def human_duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(0, seconds):.0f} s"
+
+
 def public_url(url: str) -> str:
     """The URL without its user info and query, where secrets travel."""
     parts = urlsplit(url)

@@ -8,7 +8,7 @@ import msgspec
 
 from snapshot_assets.core.errors import LimitError, ServiceError, SnapshotError
 from snapshot_assets.core.files import changed_ns, locked, require_space
-from snapshot_assets.core.progress import log
+from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.mirror.guard import guard
@@ -76,7 +76,8 @@ def begin_update(goal: Goal, dry_run: bool = False) -> Update:
 
     Nothing is replaced if the guard refuses the release or it will not fit. Calling it again is harmless.
     """
-    return _begin(Update(goal), dry_run=True) if dry_run else _noted(goal, dry_run=False)
+    with phase("Comparing the manifests and logs"):
+        return _begin(Update(goal), dry_run=True) if dry_run else _noted(goal, dry_run=False)
 
 
 def look_at_source(goal: Goal) -> Update:

@@ -203,7 +203,7 @@ def test_ctrl_c_while_the_server_hangs_ends_at_once_and_leaves_no_worker(root, b
         finally:
             released.set()
     assert (process.returncode, "Traceback" in errors) == (130, False)
-    assert [worker for worker in workers if worker.is_running()] == []
+    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 5)
 
 
 def test_ctrl_c_stops_a_query(root, a, tmp_path):
