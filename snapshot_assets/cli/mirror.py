@@ -79,14 +79,18 @@ def run_all(**arguments: Any) -> "Report":
 @click.command("status")
 @options.root_dir
 @options.datasets
-@options.source_format
+@click.option(
+    "--check", is_flag=True, help="Exit with 1 if the mirror is failed, stuck or behind its source."
+)
+@_source("what the last update saw")
 @options.reporting
 def status(**arguments: Any) -> "Report":
-    """Show what state a root is in, and the next command to run.
+    """Show whether a mirror is current, and the next command to run.
 
     \b
-    Example:
+    Examples:
       snapshot-assets status --root-dir /data
+      snapshot-assets status --root-dir /data --check --source s3://openalex
     """
     from snapshot_assets.mirror.status import status
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from snapshot_assets.core.errors import SnapshotError
 from snapshot_assets.core.machine import usable_cores
@@ -44,11 +44,11 @@ def _in_workers(
     # Where a few files hold most of the bytes, each worker gets several cores.
     busy = min(profile.max_workers, sum(source.size for source in ordered) // max(1, ordered[0].size))
     threads = max(1, usable_cores() // max(1, busy))
-    from loky import BrokenProcessPool
+    from loky import BrokenProcessPool, ProcessPoolExecutor
 
-    started: list[Executor] = []
-    idle: list[Executor] = []
-    running: dict[Future[FileOutcome], tuple[Claim, SourceFile, Executor]] = {}
+    started: list[ProcessPoolExecutor] = []
+    idle: list[ProcessPoolExecutor] = []
+    running: dict[Future[FileOutcome], tuple[Claim, SourceFile, ProcessPoolExecutor]] = {}
     try:
         while running or any(waiting.values()):
             for claim, files in waiting.items():

@@ -1,9 +1,13 @@
 import shlex
 import shutil
+import time
+from types import SimpleNamespace
 
 import pytest
 
 import snapshot_assets as sa
+from snapshot_assets.mirror import condition
+from snapshot_assets.mirror.file import process_file
 from snapshot_assets.mirror.update import begin_update
 from snapshot_assets.state.goal import Goal
 from snapshot_assets_tests.mirror.releases import (
@@ -98,3 +102,64 @@ def test_what_a_later_version_stored_is_refused_whatever_its_shape(root, a, fold
     sa.run_all(root, ["works"], source=a)
     (root / "openalex-snapshot_metadata" / folder / "works.json").write_text('{"format": 99, "other": 1}')
     assert "Upgrade snapshot-assets" in refusal("all", root)
+
+
+def checked(root, *flags):
+    found = report("status", root, *flags)
+    report("status", root, "--check", *flags, exit_code=int(found["condition"] != "current"))
+    return found["condition"]
+
+
+def hours_later(monkeypatch, hours):
+    now = time.time() + hours * 3600
+    monkeypatch.setattr(condition, "time", SimpleNamespace(time=lambda: now))
+
+
+def test_check_tells_current_from_behind_stuck_and_failed(root, bucket, a, b, monkeypatch):
+    bucket.publish(a)
+    sa.run_all(root, source=bucket.url)
+    bucket.publish(b)
+    bucket.requests.clear()
+    assert (checked(root), bucket.requests) == ("current", [])
+    assert checked(root, "--source", bucket.url) == checked(root) == "behind"
+    assert [(row.published, row.at_source) for row in sa.status(root, "works").datasets] == [
+        ("2026-02-01", "2026-04-01")
+    ]
+    begin_update(Goal.of(root, source=bucket.url))
+    assert checked(root) == "behind"
+    hours_later(monkeypatch, 4)
+    assert checked(root) == "stuck"
+    cli(*shlex.split(sa.status(root).next_command)[1:])
+    assert checked(root) == "current"
+    converted(root, KEPT).unlink()
+    assert checked(root) == "failed"
+
+
+def test_a_source_that_stays_half_published_is_stuck(root, a, b, monkeypatch):
+    sa.run_all(root, source=a)
+    shutil.copy(raw(b, SHRUNK), raw(a, SHRUNK))
+    assert sa.status(root, check=True).condition == "behind"
+    hours_later(monkeypatch, 4)
+    assert "do not match" in refusal("status", root, "--check")
+    assert checked(root) == "stuck"
+
+
+def test_a_refused_release_and_a_source_that_has_gone_fail_the_check(root, a, tmp_path):
+    sa.run_all(root, source=a)
+    refusal("all", root, "--source", tmp_path / "mistyped")
+    assert checked(root) == "current"
+    raw(a, "deleted_ids.csv").unlink()
+    refusal("all", root, "--source", a)
+    assert checked(root) == "failed"
+    shutil.rmtree(a)
+    assert "could not be read" in refusal("status", root, "--check")
+
+
+def test_the_time_left_follows_the_recent_pace(a, monkeypatch):
+    goal = Goal.of(a, ["works"])
+    for file in begin_update(goal).todo[:3]:
+        process_file(goal, file.source, file.layout, 500)
+    hours_later(monkeypatch, 0.25)
+    assert 200 < sa.status(a, ["works"]).seconds_left < 600
+    hours_later(monkeypatch, 1)
+    assert sa.status(a, ["works"]).seconds_left is None
