@@ -85,7 +85,7 @@ class Flow(msgspec.Struct, frozen=True, kw_only=True):
     duplicates: int
     """Found both ways, found in an earlier round, or a keypaper."""
     removed: Removed
-    """Here `screened` counts only what the exclusions removed."""
+    """Only works that no earlier iteration reached, so `screened` counts the exclusions alone."""
     earlier: int
     """Left out because an earlier iteration had dealt with them."""
     candidates: int

@@ -42,9 +42,9 @@ def assemble(
         raise keypapers.none_found(matches, options, str(question.snapshot or question.endpoint))
     with phase("Following citations"):
         walked = walk(source, found, options, screened.entries)
-    papers, raw_links = write_nodes(folder, source, walked, columns)
+    papers, raw_links, cut_lists = write_nodes(folder, source, walked, columns)
     keypapers.write_keypapers(folder, matches, {number: paper.identity for number, paper in papers.items()})
-    gaps = write_gaps(folder, papers, walked, options)
+    gaps = write_gaps(folder, papers, cut_lists, walked, options)
     screened.write(folder)
     if options.keep_intermediates:
         _write_walk(folder / layout.INTERMEDIATES, walked.nodes)

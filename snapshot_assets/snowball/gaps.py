@@ -1,6 +1,6 @@
 """For each keypaper, what the search could and could not follow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from snapshot_assets.snowball.layout import GAPS
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.walk import Walk
 
+LONGEST_LIST = 5000
 COLUMNS = (
     "id",
     "title",
@@ -33,7 +34,9 @@ class Keypaper:
     """Nodes that cite it."""
 
 
-def write_gaps(folder: Path, keypapers: Mapping[int, Keypaper], walk: Walk, options: Options) -> list[str]:
+def write_gaps(
+    folder: Path, keypapers: Mapping[int, Keypaper], cut_lists: Sequence[int], walk: Walk, options: Options
+) -> list[str]:
     """Write the table, and return the warnings that it gives reason for."""
     stopped = {work.id: work.citers for work in walk.stopped if work.round == 0}
     followed = options.direction != "citing"
@@ -43,6 +46,8 @@ def write_gaps(folder: Path, keypapers: Mapping[int, Keypaper], walk: Walk, opti
         if not paper.listed:
             unreferenced.append(f"W{number}")
             notes.append("OpenAlex holds no references for this work: read its reference list by hand.")
+        if number in cut_lists:
+            notes.append(f"OpenAlex's list stops at {LONGEST_LIST:,} references: read the rest by hand.")
         if url in stopped:
             notes.append(f"Its {stopped[url]:,} citers were not followed.")
         found, missing = (paper.found, paper.listed - paper.found) if followed else (None, None)
@@ -66,6 +71,11 @@ def write_gaps(folder: Path, keypapers: Mapping[int, Keypaper], walk: Walk, opti
         warnings.append(
             f"Keypapers for which OpenAlex holds no references ({len(unreferenced):,}): "
             f"{some(unreferenced)}. See {GAPS}."
+        )
+    if cut_lists:
+        warnings.append(
+            f"Works whose reference list OpenAlex cut at {LONGEST_LIST:,}, so the rest were not followed "
+            f"({len(cut_lists):,}): {some(f'W{number}' for number in cut_lists)}."
         )
     if walk.stopped:
         names = some(f"{work.id.rpartition('/')[2]} ({work.citers:,} citers)" for work in walk.stopped)

@@ -16,9 +16,9 @@ from snapshot_assets.core.identifiers import WORK_PREFIX
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, work_numbers, work_urls
 from snapshot_assets.snowball import layout
-from snapshot_assets.snowball.gaps import Keypaper
+from snapshot_assets.snowball.gaps import LONGEST_LIST, Keypaper
 from snapshot_assets.snowball.keypapers import Identity
-from snapshot_assets.snowball.source import Source
+from snapshot_assets.snowball.source import Source, references
 from snapshot_assets.snowball.walk import KEYPAPER, REASONS, Walk
 
 GROUP_BYTES = 32 << 20
@@ -55,16 +55,18 @@ class Written(NamedTuple):
     keypapers: dict[int, Keypaper]
     raw_links: list[list[int]]
     """For each round, the links that it followed forward and backward."""
+    cut_lists: list[int]
+    """The works whose references were followed, and whose list is as long as OpenAlex lets it be."""
 
 
 def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]) -> Written:
     nodes = walk.nodes
     schema = pa.schema([*map(source.schema.field, columns), *ROLES])
     fetched = list(dict.fromkeys([*columns, "title", "doi"]))
-    cited = among(nodes.ids, source.references(walk.keypapers))
+    cited = among(nodes.ids, references(source, walk.keypapers))
     citers = np.zeros(len(walk.keypapers), np.int64)
     keypapers: dict[int, Keypaper] = {}
-    mended = []
+    mended, cut_lists = [], []
     raw_links = [[0, 0] for _ in walk.expansions]
     with ExitStack() as stack:
         sinks = {}
@@ -74,8 +76,11 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
         for table in source.records(nodes.ids, fetched):
             at = nodes.ids.searchsorted(work_numbers(table["id"]))
             links = _links(table, source)
+            is_cut = pc.list_value_length(table["referenced_works"]).fill_null(0).to_numpy() == LONGEST_LIST
             for raw, step in zip(raw_links, walk.expansions, strict=True):
-                backward = links.targets[among(nodes.ids[at], step.references_of)[links.rows]]
+                followed = among(nodes.ids[at], step.references_of)
+                cut_lists += nodes.ids[at[followed & is_cut]].tolist()
+                backward = links.targets[followed[links.rows]]
                 raw[0] += int(among(links.targets, step.citers_of).sum())
                 raw[1] += int(among(backward, nodes.ids).sum())
             to_keypaper = among(links.targets, walk.keypapers)
@@ -103,7 +108,7 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
         pq.write_table(pa.Table.from_pylist(mended, _MENDED), folder / layout.MENDED)
     for number, count in zip(walk.keypapers.tolist(), citers.tolist(), strict=True):
         keypapers[number].citers = count
-    return Written(keypapers, raw_links)
+    return Written(keypapers, raw_links, sorted(cut_lists))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`snowball_meta.parquet`: one row that says how a snowball was made, and what its review has found."""
 
 from datetime import datetime
+from operator import sub
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import inspect
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import atomic_file, require_format
@@ -76,9 +77,7 @@ class Iteration(Question, frozen=True, kw_only=True):
     """Shorter than `rounds` where nothing was left to expand."""
     indirect_found: Indirect = Indirect()
     met_before: Removed = Removed()
-    """Of `flow.removed`, the nodes that an earlier iteration had reached too."""
-    offered_before: int = 0
-    """The `screened` nodes that an earlier iteration offered. The others are in the exclusions."""
+    """Of `removed`, the nodes that an earlier iteration had offered or removed already."""
     decided: Decided = Decided()
     retracted: tuple[str, ...] | None = None
     """Every node that is retracted, withdrawn or removed, whatever columns the nodes keep."""
@@ -123,8 +122,8 @@ class Iteration(Question, frozen=True, kw_only=True):
             **{name: total([getattr(step, name) for step in self.per_round]) for name in names},
             co_cited=self.indirect_found.co_cited,
             co_citing=self.indirect_found.co_citing,
-            removed=replace(self.removed, screened=self.removed.screened - self.offered_before),
-            earlier=self.offered_before,
+            removed=Removed(*map(sub, astuple(self.removed), astuple(self.met_before))),
+            earlier=self.met_before.total,
             candidates=self.candidates,
             **asdict(self.decided),
         )
@@ -143,13 +142,8 @@ class Provenance(Iteration, frozen=True, kw_only=True):
 
     @property
     def total(self) -> Flow:
-        """The whole review. A work that several iterations removed counts once, then under `earlier`."""
-        flow, again = (
-            summed(one.flow for one in self.iterations),
-            summed(i.met_before for i in self.iterations),
-        )
-        once = Removed(**{name: count - getattr(again, name) for name, count in asdict(flow.removed).items()})
-        return replace(flow, removed=once, earlier=flow.earlier + again.total)
+        """The whole review."""
+        return summed(one.flow for one in self.iterations)
 
     def write(self, folder: Path) -> None:
         row = msgspec.to_builtins(self, builtin_types=[datetime])

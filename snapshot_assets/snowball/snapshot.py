@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from snapshot_assets.core.arrays import Ints, among, distinct, ints
 from snapshot_assets.query.corpus import Corpus
+from snapshot_assets.query.graph import Edges
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Question
 from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union, without
@@ -49,14 +51,14 @@ class SnapshotSource:
     def survivors(self, numbers: Ints) -> Ints:
         return self.graph.survivors(numbers)
 
-    def references(self, works: Ids) -> Ids:
-        return union(*(distinct(self.graph.cited(batch).target) for batch in _batches(works)))
+    def links_from(self, works: Ids) -> Iterator[Edges]:
+        return map(self.graph.cited, _batches(works))
 
     def cited_more_than(self, works: Ids, limit: int) -> dict[int, int]:
         counts = self.graph.citer_counts(works)
         over = dict(zip(works[counts > limit].tolist(), counts[counts > limit].tolist(), strict=True))
         if self._options.corpus == "core":
-            over = {work: len(self._in_corpus(distinct(self.graph.citing([work]).source))) for work in over}
+            over = {work: len(self.existing(distinct(self.graph.citing([work]).source))) for work in over}
         return {work: count for work, count in over.items() if count > limit}
 
     def expand(self, step: Step) -> tuple[Ids, Ids]:
@@ -67,16 +69,20 @@ class SnapshotSource:
                 raise step.refusal(f"at least {size:,}")
             found = without(distinct(self.graph.citing(batch).source), citers)
             # The index holds citations from live works only.
-            citers = union(citers, found if self._options.corpus == "all" else self._in_corpus(found))
-        return citers, self._in_corpus(step.references)
+            citers = union(citers, found if self._options.corpus == "all" else self.existing(found))
+        return citers, self.existing(step.references)
 
     def facts(self, works: Ids) -> pa.Table:
-        return self.graph.entries(works)
+        facts = self.graph.entries(works)
+        if "is_pulled" not in facts.column_names:
+            return facts
+        either = pc.or_kleene(facts["is_retracted"], facts["is_pulled"])
+        return facts.drop_columns("is_retracted").append_column("is_retracted", either)
 
     def records(self, works: Ids, columns: Sequence[str]) -> Iterator[pa.Table]:
         return self.graph.fetch(works, columns, self._options.workers)
 
-    def _in_corpus(self, works: Ids) -> Ids:
+    def existing(self, works: Ids) -> Ids:
         if self._options.corpus == "all":
             return works[self.graph.has(works)]
         entries = map(self.graph.entries, _batches(works))
@@ -84,7 +90,7 @@ class SnapshotSource:
 
     def _kept(self, matches: list[list[int]]) -> list[list[int]]:
         numbers = ints([number for match in matches for number in match])
-        kept = set(numbers[among(numbers, self._in_corpus(distinct(numbers)))].tolist())
+        kept = set(numbers[among(numbers, self.existing(distinct(numbers)))].tolist())
         return [[number for number in match if number in kept] for match in matches]
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from snapshot_assets.core.arrays import Ints, among, distinct, ints, joined
 from snapshot_assets.core.errors import LimitError
 from snapshot_assets.core.remedies import option
+from snapshot_assets.query.graph import Edges
 
 Ids = Ints
 """Work numbers, distinct and ascending."""
@@ -58,8 +59,11 @@ class Source(Finder, Protocol):
     def survivors(self, numbers: Ints) -> Ints:
         """The same numbers in the same order, with each merged work replaced by its survivor."""
 
-    def references(self, works: Ids) -> Ids:
-        """Everything that these works list."""
+    def existing(self, works: Ids) -> Ids:
+        """Those that the corpus has, or their survivors."""
+
+    def links_from(self, works: Ids) -> Iterator[Edges]:
+        """Everything that these works list, in batches that each hold whole lists."""
 
     def cited_more_than(self, works: Ids, limit: int) -> dict[int, int]:
         """Those with more citers than `limit`, and how many."""
@@ -68,10 +72,15 @@ class Source(Finder, Protocol):
         """The citers, and the references that exist. A step that is plainly too large is refused here."""
 
     def facts(self, works: Ids) -> pa.Table:
-        """`publication_year`, `type`, `language` and `is_retracted`, in the order of `works`."""
+        """`publication_year`, `type`, `language` and `is_retracted` (or pulled), in the order of `works`."""
 
     def records(self, works: Ids, columns: Sequence[str]) -> Iterator[pa.Table]:
         """One row for each work, in tables of bounded size."""
+
+
+def references(source: Source, works: Ids) -> Ids:
+    """Everything that these works list."""
+    return union(*(distinct(links.target) for links in source.links_from(works)))
 
 
 def union(*parts: Ids) -> Ids:

@@ -1,5 +1,6 @@
 """Runs a search stage by stage, so that it can be resumed, and publishes it whole."""
 
+import copy
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -119,7 +120,7 @@ def _resumable(space: Workspace, run: Run, stages: list[str], advice: str) -> It
     """On a failure, keep the work that is whole, and say where the search stopped and how to go on."""
     try:
         yield
-    except (SnapshotError, OSError, KeyboardInterrupt) as error:
+    except (SnapshotError, OSError, MemoryError, KeyboardInterrupt) as error:
         done = [name for name in stages if space.is_done(name)]
         refused = isinstance(error, InputError | LimitError) and not done
         with suppress(OSError):
@@ -139,8 +140,9 @@ def _resumable(space: Workspace, run: Run, stages: list[str], advice: str) -> It
         if isinstance(error, KeyboardInterrupt):
             log.warning(where)
             raise
-        kind = type(error) if isinstance(error, SnapshotError) else SnapshotError
-        raise kind(f"{explain(error)}\n{where}") from None
+        stop = copy.copy(error) if isinstance(error, SnapshotError) else SnapshotError()
+        stop.args = (f"{explain(error)}\n{where}",)
+        raise stop from error
 
 
 def _extend(space: Workspace, published: Published, stages: Stages) -> list[str]:

@@ -16,7 +16,7 @@ from snapshot_assets.snowball.account import Removed, Round
 from snapshot_assets.snowball.keypapers import resolve, works_of
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Stopped
-from snapshot_assets.snowball.source import NO_IDS, Ids, Source, Step, union, without
+from snapshot_assets.snowball.source import NO_IDS, Ids, Source, Step, references, union, without
 
 KEYPAPER, CITING, CITED = range(3)
 """Positions in `layout.RELATIONS`."""
@@ -86,7 +86,7 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Sequence[En
             stopped += (Stopped(work_url(work), count, number - 1) for work, count in sorted(over.items()))
             followed = without(followed, distinct(list(over)))
         listing = NO_IDS if options.direction == "citing" else frontier
-        step = Step(number, followed, source.references(listing), nodes.ids, options.max_nodes)
+        step = Step(number, followed, references(source, listing), nodes.ids, options.max_nodes)
         citing, cited = source.expand(step)
         new = without(union(citing, cited), nodes.ids)
         if len(new) > options.max_nodes:

@@ -7,15 +7,16 @@ from snapshot_assets_tests.support import CHECKOUT, cli, work
 
 
 def test_the_reviewers_guide(tmp_path, monkeypatch):
-    """Each command as it is written, against a local API that gains a citing work before the last."""
+    """Each command as written, with no key, against a local API that gains a citing work before the last."""
     blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs" / "reviewer.md").read_text("utf-8"), re.DOTALL)
     commands = [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
     monkeypatch.chdir(tmp_path)
     (tmp_path / "included.ris").write_text("TY  - JOUR\nTI  - Keypaper one\nDO  - 10.1000/W1\nER  - \n")
-    with Api(RECORDS) as api:
+    much_cited = [*RECORDS, *(work(n, [1]) for n in range(1000, 1250))]
+    with Api(much_cited) as api:
         for command in commands:
             if command is commands[-1]:
-                api.serve([*RECORDS, work(12, [1])])
+                api.serve([*much_cited, work(12, [1])])
             cli(*command, *(["--endpoint", api.url] if command[0] == "snowball" else []))
     assert {"report.html", "screening.ris", "keypapers.csv"} <= {
         path.name for path in (tmp_path / "search").iterdir()

@@ -22,6 +22,18 @@ def api():
         yield server
 
 
+@pytest.fixture
+def search(api, tmp_path):
+    """A search through `api`."""
+
+    def run(keypapers="W1", **options):
+        return sa.snowball(
+            keypapers, **{"endpoint": api.url, "output": tmp_path / "out", "review": False, **options}
+        )
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """An indexed root of SMALL. Do not change it."""

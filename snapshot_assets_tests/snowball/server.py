@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 HANG, DROP, CUT = "hang", "drop", "cut"
+PARAMETERS = {"filter", "per_page", "page", "cursor", "select", "corpus", "include_xpac", "token"}
+NEWER_PARAMETERS = {"include_pulled", "include_parts"}
 
 
 @dataclass
@@ -36,7 +39,12 @@ def refusal(status, message, **headers):
 
 
 class Api:
-    """`fault(request, answer)` may return another answer, or HANG, DROP or CUT."""
+    """`fault(request, answer)` may return another answer, or HANG, DROP or CUT.
+
+    A server that is `older` hides no pulled works or parts, and refuses the parameters that show them.
+    """
+
+    paged_results = 10_000
 
     def __init__(self, records=(), merged=None):
         self.serve(records, merged)
@@ -50,6 +58,7 @@ class Api:
         self.works = {record["id"].rpartition("/")[2]: record for record in records}
         self.merged = merged or {}
         self.fault, self.key, self.credits = None, None, 100_000
+        self.older = False
         self.requests, self.answered = [], []
         self._by = {name: defaultdict(list) for name in ("cites", "doi", "any_doi", "pmid")}
         for name, record in self.works.items():
@@ -60,6 +69,7 @@ class Api:
                 ("doi", record.get("doi")),
                 ("any_doi", record.get("doi")),
                 ("any_doi", ids.get("doi")),
+                *(("doi", place.get("doi")) for place in record.get("locations") or ()),
             ):
                 if value:
                     self._by[kind][value.lower().removeprefix("https://doi.org/")].append(name)
@@ -83,7 +93,7 @@ class Api:
                 return refusal(400, "Request Line is too large")
             if self.key and request.authorization != f"Bearer {self.key}":
                 return refusal(401, f"Invalid key: {request.authorization}")
-            answer = self._list(request.query) if request.path == "/works" else self._single(request.path)
+            answer = self._list(request) if request.path == "/works" else self._single(request.path)
             answer.headers["X-RateLimit-Remaining"] = str(self.credits)
             if self.fault and (faulty := self.fault(request, answer)):
                 return faulty
@@ -94,35 +104,68 @@ class Api:
         kind, _, value = path.removeprefix("/works/").partition(":")
         if kind in self.merged:
             return Answer("", 301, {"Location": f"/works/{self.merged[kind]}"})
-        names = self._by[{"doi": "any_doi"}.get(kind, kind)].get(value.lower(), [None]) if value else [kind]
-        return Answer(self.works[names[0]]) if names[0] in self.works else Answer("<h1>Not Found</h1>", 404)
-
-    def _list(self, query):
-        if self.credits < 1:
-            return refusal(429, "Insufficient budget", Retry_After=53578)
-        kind, _, joined = query["filter"].partition(":")
-        values, size = joined.split("|"), int(query.get("per_page", 25))
-        if query.keys() - {"filter", "per_page", "cursor", "corpus", "include_xpac", "token"}:
-            return refusal(403, "Invalid query parameters")
-        if size > 100 or len(values) > 100 or {"corpus", "include_xpac"} <= query.keys():
-            return refusal(400, "Beyond the limits")
-        if re.search('[,"+]', joined) or (
-            kind != "doi" and not all(re.fullmatch(r"W\d+", v) for v in values)
-        ):
-            return refusal(400, "Malformed filter")
+        places = ("any_doi", "doi") if kind == "doi" else (kind,)
         names = (
-            set(values)
-            if kind == "openalex"
-            else {n for v in values for n in self._by[kind].get(v.lower(), ())}
+            [name for place in places for name in self._by[place].get(value.lower(), ())] if value else [kind]
         )
-        everything = query.get("corpus") == "all" or query.get("include_xpac") == "true"
-        names = sorted(
-            n for n in names if n in self.works and (everything or not self.works[n].get("is_xpac"))
+        return (
+            Answer(self.works[names[0]])
+            if names and names[0] in self.works
+            else Answer("<h1>Not Found</h1>", 404)
         )
-        page = [name for name in names if query["cursor"] == "*" or name > query["cursor"]][:size]
-        self.credits -= 1
-        meta = {"count": len(names), "next_cursor": page[-1] if page else None}
-        return Answer({"meta": meta, "results": [_as_listed(self.works[name]) for name in page]})
+
+    def _list(self, request):
+        query = request.query
+        kind, _, joined = query["filter"].partition(":")
+        values, size, page = joined.split("|"), int(query.get("per_page", 25)), int(query.get("page", 1))
+        cost = 10 if kind == "title.search" else 1
+        if self.credits < cost:
+            return refusal(429, "Insufficient budget", Retry_After=53578)
+        if query.get("cursor", "*") != "*" and not request.authorization:
+            return refusal(401, "Cursor paging needs an API key")
+        if unknown := query.keys() - PARAMETERS - (set() if self.older else NEWER_PARAMETERS):
+            return refusal(400, f"{min(unknown)} is not a valid parameter")
+        clashes = ({"corpus", "include_xpac"}, {"page", "cursor"})
+        if size > 100 or len(values) > 100 or any(pair <= query.keys() for pair in clashes):
+            return refusal(400, "Beyond the limits")
+        if page * size > self.paged_results:
+            return refusal(400, "Maximum results size of 10,000 records is exceeded")
+        by_id = kind in ("cites", "openalex")
+        if re.search('[,"+]', joined) or (by_id and not all(re.fullmatch(r"W\d+", v) for v in values)):
+            return refusal(400, "Malformed filter")
+        names = sorted(n for n in self._matching(kind, values) if self._is_shown(n, kind, query))
+        if cursor := query.get("cursor"):
+            shown = [name for name in names if cursor == "*" or name > cursor][:size]
+        else:
+            shown = names[(page - 1) * size : page * size]
+        self.credits -= cost
+        meta = {"count": len(names), "next_cursor": shown[-1] if shown and cursor else None}
+        results = [_as_listed(self.works[name]) for name in shown]
+        if "select" in query:
+            results = [{field: work.get(field) for field in query["select"].split(",")} for work in results]
+        return Answer({"meta": meta, "results": results})
+
+    def _matching(self, kind, values):
+        if kind == "openalex":
+            return {self.merged.get(value, value) for value in values} & self.works.keys()
+        if kind == "title.search":
+            wanted = _words(values[0])
+            return {name for name, work in self.works.items() if wanted <= _words(work.get("title") or "")}
+        return {name for value in values for name in self._by[kind].get(value.lower(), ())}
+
+    def _is_shown(self, name, kind, query):
+        work = self.works[name]
+        if work.get("is_xpac") and query.get("corpus") != "all" and query.get("include_xpac") != "true":
+            return False
+        hidden = {"include_pulled": work.get("is_pulled"), "include_parts": work.get("parent_works")}
+        asked_for = all(query.get(switch) == "true" for switch, applies in hidden.items() if applies)
+        return asked_for or self.older or kind in ("openalex", "doi")
+
+
+def _words(text):
+    """As the search engine folds them: without case, accents or markup."""
+    plain = unicodedata.normalize("NFKD", re.sub(r"<[^<>]*>", " ", text).lower())
+    return set(re.findall(r"\w+", "".join(c for c in plain if not unicodedata.combining(c))))
 
 
 def _as_listed(record):

@@ -12,25 +12,15 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError, LimitError, ServiceError
-from snapshot_assets.snowball.api import client
+from snapshot_assets.snowball.api import client, pages
 from snapshot_assets.snowball.api.client import Client
-from snapshot_assets.snowball.api.pages import Pages
+from snapshot_assets.snowball.api.pages import Pages, Query
 from snapshot_assets_tests.snowball.server import CUT, DROP, HANG, Answer, refusal
 from snapshot_assets_tests.snowball.worlds import outcome
 from snapshot_assets_tests.support import PROGRAM, cli, free_port, wait_for, work
 
 CROWD = [work(1, [2]), work(2), *(work(n, [1]) for n in range(1000, 1350))]
 KEY = "s3cret-key"
-
-
-@pytest.fixture
-def search(api, tmp_path):
-    def run(keypapers="W1", **options):
-        return sa.snowball(
-            keypapers, **{"endpoint": api.url, "output": tmp_path / "out", "review": False, **options}
-        )
-
-    return run
 
 
 def once(fault):
@@ -100,7 +90,7 @@ def test_chunks_keep_within_the_limits_and_do_not_depend_on_the_order_given(api,
 
 def test_rows_that_a_live_update_skips_or_repeats_are_made_good(api, search):
     def skip(request, answer):
-        if request.query.get("cursor") == "W1099":
+        if request.query.get("page") == "2":
             answer.body["results"][0] = answer.body["results"][1]
             return answer
         return None
@@ -112,7 +102,10 @@ def test_rows_that_a_live_update_skips_or_repeats_are_made_good(api, search):
     assert search(resume=True).provenance.nodes == 352
 
 
-def test_a_cursor_that_leads_nowhere_ends(api, search):
+def test_a_cursor_that_leads_nowhere_ends(api, search, monkeypatch):
+    monkeypatch.setenv("OPENALEX_ENDPOINT_KEY", KEY)
+    monkeypatch.setattr(pages, "PAGED_RESULTS", 200)
+
     def circle(request, answer):
         answer.body["meta"]["next_cursor"] = "W1099"
         return answer
@@ -160,7 +153,7 @@ def test_a_plan_upgrade_is_never_retried(api, search):
 
 
 def test_a_killed_run_resumes_without_asking_for_a_finished_page_again(api, search, tmp_path):
-    api.serve(CROWD).fault = lambda request, _: HANG if request.query.get("cursor") == "W1199" else None
+    api.serve(CROWD).fault = lambda request, _: HANG if request.query.get("page") == "3" else None
     command = [
         *PROGRAM,
         "snowball",
@@ -185,7 +178,7 @@ def test_a_killed_run_resumes_without_asking_for_a_finished_page_again(api, sear
         with pytest.raises(InputError, match=r"differs in: direction \(was 'both', now 'cited'\)"):
             search(direction="cited", resume=resume)
     assert search(resume=True, workers=1, chunk_limit=7).provenance.nodes == 352
-    assert len(api.answered) == len(set(api.answered)) == 7
+    assert len(api.answered) == len(set(api.answered)) == 6
 
 
 def test_credits_are_stated_before_they_are_spent(api, search, caplog):
@@ -197,7 +190,7 @@ def test_credits_are_stated_before_they_are_spent(api, search, caplog):
 
     assert stated_at[0] == ("openalex:W1", "Finding the keypapers by ID needs about 1 API credit.")
     assert stated_at[1] == ("cites:W1", "Round 1 needs about 6 API credits. Left today: 99,999.")
-    assert api.credits == 99_999 - 6
+    assert api.credits == 99_999 - 5
 
 
 def test_a_large_round_is_refused_after_its_first_page(api, search):
@@ -237,7 +230,7 @@ def test_spaced_json_and_lone_surrogates_are_read(api, search):
 
 def test_intermediates_are_kept_only_on_request(search, tmp_path):
     output = search(keep_intermediates=True).output
-    assert len(list(output.glob("intermediates/pages/*.json.gz"))) == 3
+    assert len(list(output.glob("intermediates/pages/*.json.gz"))) == 4
     assert (output / "intermediates/walk.parquet").exists()
     search(overwrite=True)
     assert not list(output.rglob("*.gz"))
@@ -299,9 +292,9 @@ def test_each_key_goes_only_to_its_own_endpoint(tmp_path, monkeypatch, endpoint,
         return httpx.Response(200, json={"meta": {"count": 7}, "results": []})
 
     with Client(endpoint, httpx.MockTransport(answer)) as mocked:
-        assert Pages(mocked, tmp_path, "all", 1).count("cites:W1") == 7
+        assert Pages(mocked, tmp_path, "all", 1).counts(Query("cites", ("W1",))) == [7]
     assert [request.headers.get("Authorization") for request in sent] == [f"Bearer {key}", None]
-    assert (sent[0].url.path, list(sent[0].url.params)[-1]) == ("/works", corpus)
+    assert (sent[0].url.path, {"corpus", "include_xpac"} & set(sent[0].url.params)) == ("/works", {corpus})
 
 
 def test_requests_to_openalex_keep_to_its_rate_and_wait_as_told(monkeypatch):

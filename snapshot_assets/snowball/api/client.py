@@ -1,6 +1,7 @@
 """One request to the API: its key, its pace, and what is worth trying again."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -21,10 +22,12 @@ from snapshot_assets.snowball.options import OTHER_KEY_VARIABLE, PUBLIC_ENDPOINT
 T = TypeVar("T")
 
 ATTEMPTS = 5
-BURST_ATTEMPTS = 20
 FIRST_PAUSE = 0.5
-LONGEST_PAUSE = 120
-"""Seconds. A server that asks for more has run out of budget, and the search stops."""
+LONGEST_PAUSE = 330
+"""Seconds. New accounts are paced in spans of five minutes, and a longer pause means a spent budget."""
+BURST_ATTEMPTS = 20
+"""For a server that refuses without asking for a pause."""
+NOTICE_SECONDS = 30
 SILENCE = 30.0
 ANSWER_SECONDS = 180.0
 LARGEST_ANSWER = 200_000_000
@@ -42,9 +45,25 @@ class RefusedError(ServiceError):
     """The server does not take the request as it is worded."""
 
 
+class TooBroadError(Exception):
+    """The server cannot give this list, and could give a narrower one."""
+
+
+class KeyWantedError(ServiceError):
+    """The request needs a key, and none was given."""
+
+
+class BudgetSpentError(ServiceError):
+    """Today's credits are used up."""
+
+    resets_at: datetime | None = None
+
+
 class BurstError(Exception):
-    def __init__(self, seconds: float) -> None:
-        super().__init__("too many requests a second")
+    """The server asks for a pause."""
+
+    def __init__(self, seconds: float, said: str) -> None:
+        super().__init__(f"it is pacing requests ({said})")
         self.seconds = seconds
 
 
@@ -64,14 +83,15 @@ class Client:
         self.credits: int | None = None
         """What the server last said is left of today's budget."""
         self.stopped = threading.Event()
-        self._variable = PUBLIC_KEY_VARIABLE if self.is_public else OTHER_KEY_VARIABLE
-        self._key = keys.get(self._variable, "").strip()
+        self.key_variable = PUBLIC_KEY_VARIABLE if self.is_public else OTHER_KEY_VARIABLE
+        self._key = keys.get(self.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{self._variable} holds characters that no key has. Copy the key again.")
+            raise InputError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
         self._always = dict(address.params)
         self._secrets = [text for text in (self._key, address.password, *self._always.values()) if text]
         self._paced = self.is_public
         self._turn, self._next_start = threading.Lock(), 0.0
+        self._next_notice = 0.0
         headers = {"User-Agent": f"snapshot-assets/{version('snapshot-assets')}"}
         self._http = httpx.Client(
             headers=headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
@@ -95,27 +115,44 @@ class Client:
     def url(self, path: str, query: Mapping[str, str]) -> httpx.URL:
         return httpx.URL(self.name + path, params={**self._always, **query})
 
-    def get(self, path: str, query: Mapping[str, str], check: Callable[[bytes | None], T]) -> T:
+    def get(
+        self,
+        path: str,
+        query: Mapping[str, str],
+        check: Callable[[bytes | None], T],
+        can_narrow: bool = False,
+    ) -> T:
         """`check` gets the answer, or None for 404. It raises PartialAnswerError to ask again."""
-        failures = bursts = 0
+        failures = bursts = unpaused = 0
+        waited = 0.0
         while True:
             self._wait_for_turn()
             try:
-                return check(self._ask(self.url(path, query)))
+                return check(self._ask(self.url(path, query), can_narrow))
             except BurstError as burst:
                 bursts, cause = bursts + 1, str(burst)
-                with self._turn:
-                    self._paced = True
-                    self._next_start = max(self._next_start, time.monotonic() + burst.seconds)
+                waited, unpaused = waited + burst.seconds, unpaused + (not burst.seconds)
+                self._pause(burst)
             except (PartialAnswerError, httpx.RequestError) as error:
                 failures, cause = failures + 1, self._hidden(str(error) or type(error).__name__)
                 if failures < ATTEMPTS:
                     log.info(f"Asking {self.name} again: {cause}")
                     self.stopped.wait(FIRST_PAUSE * 2 ** (failures - 1))
-            if failures == ATTEMPTS or bursts == BURST_ATTEMPTS:
+            if failures == ATTEMPTS or unpaused == BURST_ATTEMPTS or waited > 2 * LONGEST_PAUSE:
                 raise ServiceError(
                     f"{self.name} gave no whole answer in {failures + bursts} attempts: {cause}. "
                     "Check the address and your connection, or try later."
+                )
+
+    def _pause(self, burst: BurstError) -> None:
+        with self._turn:
+            now, self._paced = time.monotonic(), True
+            self._next_start = max(self._next_start, now + burst.seconds)
+            if now >= self._next_notice:
+                self._next_notice = now + NOTICE_SECONDS
+                log.info(
+                    f"Waiting {math.ceil(burst.seconds)} s for {self.name}: {burst}. OpenAlex limits the "
+                    "requests in a second, and lets a new account spend 1,000 credits in five minutes."
                 )
 
     def _wait_for_turn(self) -> None:
@@ -129,7 +166,7 @@ class Client:
             self.stopped.wait(pause)
         raise ServiceError("The search was stopped.")
 
-    def _ask(self, url: httpx.URL) -> bytes | None:
+    def _ask(self, url: httpx.URL, can_narrow: bool) -> bytes | None:
         deadline, body = time.monotonic() + ANSWER_SECONDS, bytearray()
         with self._http.stream("GET", url) as response:
             for piece in response.iter_bytes():
@@ -146,17 +183,32 @@ class Client:
             return bytes(body)
         if response.status_code == 404:
             return None
+        if response.status_code == 504 and can_narrow:
+            raise TooBroadError
         raise self._failure(response, " ".join(self._hidden(body.decode(errors="replace")).split())[:300])
 
     def _failure(self, response: httpx.Response, said: str) -> Exception:
         status = response.status_code
-        if status == 401:
-            cause = (
-                f"refused the key in {self._variable}" if self._key else f"wants a key in {self._variable}"
+        variable = self.key_variable
+        if status in (403, 429) and "plan upgrade required" in said.lower():
+            return ServiceError(
+                f"{self.name} says that this request needs a paid plan (Plan upgrade required)."
             )
-            return ServiceError(f"{self.name} {cause} (401). Set that variable to a valid key.")
+        if status == 403 and "key_not_activated" in said.lower():
+            return ServiceError(
+                f"{self.name} says that the key in {variable} is not activated (403). "
+                "Activate it in your OpenAlex account, or unset that variable to search without a key."
+            )
+        if status == 401 and not self._key:
+            return KeyWantedError(
+                f"{self.name} wants a key in {variable} (401). Set that variable to a valid key."
+            )
+        if status == 401:
+            return ServiceError(
+                f"{self.name} refused the key in {variable} (401). Set that variable to a valid key."
+            )
         if status == 429:
-            return self._too_many(response, said.lower())
+            return self._too_many(response, said)
         if status in (408, 500, 502, 503, 504):
             return PartialAnswerError(f"status {status}")
         kind = RefusedError if status in (400, 403, 422) else ServiceError
@@ -164,20 +216,17 @@ class Client:
 
     def _too_many(self, response: httpx.Response, said: str) -> Exception:
         pause = _seconds(response.headers.get("Retry-After"))
-        spent = "insufficient budget" in said
-        if "plan upgrade required" in said:
-            return ServiceError(
-                f"{self.name} says that this request needs a paid plan (Plan upgrade required)."
-            )
-        if not spent and (pause or 0) <= LONGEST_PAUSE:
-            return BurstError(1 if pause is None else pause)
+        if "insufficient budget" not in said.lower() and (pause or 0) <= LONGEST_PAUSE:
+            return BurstError(1 if pause is None else pause, said)
         pause = pause or _seconds(response.headers.get("X-RateLimit-Reset"))
-        reset = "within a day"
+        reset, instant = "within a day", None
         if pause:
             instant = datetime.now(UTC) + timedelta(seconds=pause)
             reset = f"at {instant:%Y-%m-%d %H:%M} UTC, in {int(pause) // 3600} h {int(pause) // 60 % 60} min"
-        more = "" if self._key else f" A key in {self._variable} raises the budget."
-        return ServiceError(f"The budget at {self.name} is spent. It resets {reset}.{more}")
+        more = "" if self._key else f" A key in {self.key_variable} raises the budget."
+        spent = BudgetSpentError(f"The budget at {self.name} is spent. It resets {reset}.{more}")
+        spent.resets_at = instant
+        return spent
 
     def _hidden(self, text: str) -> str:
         for secret in self._secrets:

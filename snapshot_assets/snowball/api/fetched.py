@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from snapshot_assets.core.identifiers import PLACEHOLDER, bare_doi, doi_candidates, parse_pmid
-from snapshot_assets.snowball.api.pages import Pages, Work
+from snapshot_assets.snowball.api.answers import Work
+from snapshot_assets.snowball.api.pages import Pages
 from snapshot_assets.snowball.options import CorpusName
 
 
@@ -19,6 +20,7 @@ class Facts(NamedTuple):
     type: str | None
     language: str | None
     is_retracted: bool | None
+    """Or withdrawn, or removed."""
     cited_by_count: int
 
 
@@ -31,6 +33,7 @@ class Fetched:
         self._pages = pages
         self._core_only = corpus == "core"
         self._dois: defaultdict[str, tuple[int, ...]] = defaultdict(tuple)
+        self._location_dois: defaultdict[str, tuple[int, ...]] = defaultdict(tuple)
         self._pmids: defaultdict[int, tuple[int, ...]] = defaultdict(tuple)
 
     def add(self, names: Iterable[str]) -> list[int]:
@@ -69,12 +72,16 @@ class Fetched:
         return [list(self._pmids.get(number, ())) for number in numbers]
 
     def with_doi(self, doi: str) -> list[int]:
-        return list(self._dois.get(doi, ()))
+        """The works whose own DOI it is, or else those that have it on a location, as for a preprint."""
+        return list(self._dois.get(doi) or self._location_dois.get(doi, ()))
 
     def _note_identifiers(self, number: int, work: Work) -> None:
         ids = work.ids if isinstance(work.ids, dict) else {}
-        for doi in {bare_doi(text) for text in (work.doi, ids.get("doi")) if isinstance(text, str)}:
+        own = {bare_doi(text) for text in (work.doi, ids.get("doi")) if isinstance(text, str)}
+        for doi in own:
             self._dois[doi] += (number,)
+        for doi in set(map(bare_doi, work.location_dois())) - own:
+            self._location_dois[doi] += (number,)
         if pmid := parse_pmid(str(ids.get("pmid")), bare=True):
             self._pmids[pmid] += (number,)
 
@@ -84,7 +91,8 @@ def _facts(page: str, row: int, work: Work) -> Facts:
         sys.intern(text) if isinstance(text, str) else None for text in (work.type, work.language)
     )
     year, citers = _as(int, work.publication_year), _as(int, work.cited_by_count) or 0
-    return Facts(page, row, year, kind, language, _as(bool, work.is_retracted), citers)
+    retracted = _as(bool, work.is_pulled) or _as(bool, work.is_retracted)
+    return Facts(page, row, year, kind, language, retracted, citers)
 
 
 def _as(kind: type, value: object) -> Any:
