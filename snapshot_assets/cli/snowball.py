@@ -7,6 +7,7 @@ import click
 
 from snapshot_assets.cli import options
 from snapshot_assets.core.remedies import SHELL
+from snapshot_assets.references.arguments import names_a_file
 from snapshot_assets.snowball.options import Option, described
 
 if TYPE_CHECKING:
@@ -39,14 +40,31 @@ def _flag(one: Option) -> options.Decorator:
     )
 
 
-@click.command("snowball")
+class _TakesFileLists(click.Command):
+    """A shell turns `--exclude db/*.ris` into one flag and many names, and none of them is a keypaper."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = {SHELL.option(one.name) for one in described() if one.many and one.path}
+        words, flag = list[str](), ""
+        for word in args:
+            if word.startswith("-"):
+                flag = word.partition("=")[0]
+            elif flag in flags and words[-1] != flag:
+                flag = flag if names_a_file(word) else ""
+                words += [flag] if flag else []
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+@click.command("snowball", cls=_TakesFileLists)
 @click.argument("keypapers", nargs=-1, metavar="[KEYPAPER]...")
 @options.together(*(_flag(one) for one in described() if one.name != "keypapers"))
 @options.reporting
 def snowball(**arguments: Any) -> "Report":
     """Find what cites some keypapers, and what they cite.
 
-    A KEYPAPER is an OpenAlex ID, a DOI or a PMID (pmid:123). OpenAlex's API takes its key from
+    A KEYPAPER is an OpenAlex ID, a DOI, a PMID, a title or a reference file. Files that follow
+    --exclude, as in --exclude db/*.ris, are all excluded. OpenAlex's API takes its key from
     OPENALEX_API_KEY, and any other endpoint from OPENALEX_ENDPOINT_KEY.
 
     \b

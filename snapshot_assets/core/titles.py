@@ -23,8 +23,9 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho sigma sigma "
     "tau upsilon phi chi psi omega"
 )
+GREEK_LETTERS = _GREEK.split()
 _PLAINER = str.maketrans(
-    dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", _GREEK.split(), strict=True))
+    dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", GREEK_LETTERS, strict=True))
     | dict(zip("øłđðıħ—―。–‐−‘’", "olddih:::---''", strict=True))
     | {"ß": "ss", "æ": "ae", "œ": "oe", "þ": "th"}
 )

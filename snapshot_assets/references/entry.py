@@ -20,8 +20,10 @@ class Entry(NamedTuple):
     year: int | None = None
     author: str | None = None
     """The first author, as written."""
-    decision: Literal["include", "exclude", "maybe"] | None = None
-    """What screening made of it. Screeners who disagree give "maybe"."""
+    decision: Literal["include", "exclude", "undecided"] | None = None
+    """None where its file holds no decisions. A blank, "maybe" and a conflict are all "undecided"."""
+    file: str | None = None
+    """The name of its file, which a search adds."""
 
     @property
     def has_identifier(self) -> bool:

@@ -82,7 +82,8 @@ class Match(NamedTuple):
     def status(self) -> Status:
         if self.works:
             return "resolved" if len(self.works) == 1 else "ambiguous"
-        return "not_found" if self.entry.has_identifier or self.entry.title else "invalid"
+        usable = self.entry.has_identifier or (self.entry.title and self.reason != "bare_title")
+        return "not_found" if usable else "invalid"
 
 
 def match_entries(

@@ -48,6 +48,26 @@ def read_references(path: StrPath) -> list[Entry]:
     return entries
 
 
+def read_decisions(path: StrPath) -> list[Entry]:
+    """The entries of a file that holds screening decisions."""
+    entries = read_references(path)
+    if not entries[0].decision:
+        raise InputError(
+            f"{path} holds no screening decisions. Write include or exclude in a column named decision, "
+            "or export the file from ASReview or Rayyan with its labels."
+        )
+    return entries
+
+
+def decoded(content: bytes) -> str:
+    """UTF-8, UTF-16 or Windows-1252 as text, without control characters and with one kind of line end."""
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(content or b" ", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
+    text = re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f]", "", text or "")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def _entries(path: Path) -> list[Entry]:
     with path.open("rb") as file:
         content = file.read(LARGEST_FILE + 1)

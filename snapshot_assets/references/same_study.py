@@ -12,7 +12,14 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from snapshot_assets.core.titles import LONGEST_STEM, SHORTEST_STEM, STEM_LETTERS, plain_title, title_stem
+from snapshot_assets.core.titles import (
+    GREEK_LETTERS,
+    LONGEST_STEM,
+    SHORTEST_STEM,
+    STEM_LETTERS,
+    plain_title,
+    title_stem,
+)
 
 MOST_YEARS_APART = 2
 """Between appearing online and in an issue. More than one needs the same title and the same author."""
@@ -52,6 +59,9 @@ _ANOTHER_PAPER = re.compile(
 )
 _BRACKETED = re.compile(r"(?<=\w)[\W_]{0,5}\[([^\[\]]*)\][ .]*$")
 _SPELLINGS = (("ae", "e"), ("oe", "e"), ("our", "or"), ("z", "s"), ("ll", "l"))
+_UNSTEADY = re.compile(
+    rf"^(?:.|{'|'.join([*sorted(_FILLERS), *GREEK_LETTERS])})$|\d|ae|oe|our|[iy][sz](?:ed?|ation)$"
+)
 _ARTICLE = re.compile(r"^\W*(?:the|an?) ")
 _GROUP = re.compile(
     r"\b(?:group|committee|consortium|collaborat\w+|investigators|society|association|organi[sz]ation|"
@@ -150,11 +160,17 @@ def other_stems(plain: str) -> set[str]:
     return stems | set(map(title_stem, (variants | set(_without_notes(plain))) - {plain})) - {""}
 
 
-def main_title(plain: str) -> str:
-    """The words that every record of the work can be expected to have, for a search engine."""
-    cuts = (plain[: found.start()] for found in _SUBTITLE.finditer(plain))
-    words = _words(next((cut for cut in cuts if _size(_words(cut)) >= FEW_WORDS), plain))
-    return " ".join(word for word in words[: -1 if plain.endswith("...") else None] if word not in _FILLERS)
+def search_words(title: str, *, subtitle: bool) -> str:
+    """The words of a title that any record of its work can be expected to have, for a search engine."""
+    plain = plain_title(title[:LONGEST_TITLE])
+    plain = next(_without_notes(plain), plain)
+    if plain.endswith("..."):
+        plain = plain.rpartition(" ")[0]
+    cuts = (plain[: found.start()] for found in _SUBTITLE.finditer("" if subtitle else plain))
+    words = _words(next((cut for cut in cuts if _size(_words(cut)) >= 2), plain))
+    as_typed = set(re.findall(r"\w+", title.lower()))
+    steady = [word for word in words if word in as_typed and not _UNSTEADY.search(word)]
+    return " ".join(steady if len(steady) >= FEW_WORDS else words)
 
 
 def cited_author(citation: str | None) -> str | None:

@@ -1,6 +1,5 @@
 """A whole search: nodes, edges and the files for screening, published together."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from snapshot_assets.core.duck import DuckDBConfig
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.snowball import steps
-from snapshot_assets.snowball.options import Options, listed
+from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.report import SnowballReport
 
 
@@ -21,22 +20,14 @@ def snowball(
 ) -> SnowballReport:
     """Find the works that cite the keypapers and those that they cite, and write them to `output`.
 
-    `keypapers` are OpenAlex IDs, DOIs and PMIDs as text, and reference files as `Path` objects. With
+    `keypapers` are OpenAlex IDs, DOIs, PMIDs, titles, reference files and entries, in any mix. With
     `snapshot` (a root or its `parquet/` folder) the search is offline, and otherwise it asks the API.
     The other `options` are the fields of `snapshot_assets.snowball.options.Options`, such as `direction`,
     `from_year`, `exclude` and `review=False`, which leaves out the report and the screening files.
 
     Pass all the keypapers to one call: the cost lies in the files opened, which searches share.
     """
-    given = listed(keypapers)
-    files = [path for path in given if isinstance(path, os.PathLike)]
-    checked = Options.of(
-        keypapers=[text for text in given if not isinstance(text, os.PathLike)],
-        keypapers_files=files + listed(options.pop("keypapers_files", None) or ()),
-        output=output,
-        snapshot=snapshot,
-        **options,
-    )
+    checked = Options.of(keypapers=keypapers, output=output, snapshot=snapshot, **options)
     later = {**steps.edges_stage(checked.duckdb_config), **_review_stage(checked.review)}
     return steps.search(checked, later)
 

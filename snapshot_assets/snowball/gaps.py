@@ -6,9 +6,9 @@ from pathlib import Path
 
 from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.references.spreadsheet_numbers import some
-from snapshot_assets.snowball.keypapers import Identity, write_csv
 from snapshot_assets.snowball.layout import GAPS
 from snapshot_assets.snowball.options import Options
+from snapshot_assets.snowball.outcomes import Identity, write_csv
 from snapshot_assets.snowball.walk import Walk
 
 LONGEST_LIST = 5000

@@ -12,6 +12,7 @@ NODES = "nodes"
 EDGES = "edges"
 META = "snowball_meta.parquet"
 KEYPAPERS = "keypapers.csv"
+EXCLUSIONS = "exclusions.csv"
 GAPS = "keypaper_gaps.csv"
 SCREENED = "screened.parquet"
 MENDED = "mended_references.parquet"
@@ -19,7 +20,7 @@ INDIRECT = "indirect_links.parquet"
 HISTORY = "history.parquet"
 INTERMEDIATES = "intermediates"
 STATE = ".snowball"
-FROM_THE_NODES_STAGE = (NODES, META, KEYPAPERS, GAPS, SCREENED, MENDED, INDIRECT, HISTORY)
+FROM_THE_NODES_STAGE = (NODES, META, KEYPAPERS, EXCLUSIONS, GAPS, SCREENED, MENDED, INDIRECT, HISTORY)
 
 RELATIONS = ("keypaper", "citing", "cited", "co_cited", "co_citing")
 EDGE_TYPES = ("core", "extended", "outside")

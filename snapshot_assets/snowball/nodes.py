@@ -17,7 +17,7 @@ from snapshot_assets.core.remedies import option
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, work_numbers, work_urls
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.gaps import LONGEST_LIST, Keypaper
-from snapshot_assets.snowball.keypapers import Identity
+from snapshot_assets.snowball.outcomes import Identity
 from snapshot_assets.snowball.source import Source, references
 from snapshot_assets.snowball.walk import KEYPAPER, REASONS, Walk
 

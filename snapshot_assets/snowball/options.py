@@ -14,7 +14,8 @@ from msgspec import Meta, inspect
 from snapshot_assets.core.duck import DuckDBConfig
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.remedies import option
-from snapshot_assets.references.entry import Entry
+from snapshot_assets.references.arguments import files_matching, names_a_file
+from snapshot_assets.references.entry import Entry, entry_from_text
 
 PUBLIC_ENDPOINT = "https://api.openalex.org"
 PUBLIC_KEY_VARIABLE, OTHER_KEY_VARIABLE = "OPENALEX_API_KEY", "OPENALEX_ENDPOINT_KEY"
@@ -73,7 +74,7 @@ class Settings(Filters, frozen=True, kw_only=True):
 class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Every option of a search. Build one with `Options.of`, which checks it."""
 
-    keypapers: Annotated[tuple[str | Entry, ...], _help("OpenAlex IDs, DOIs and PMIDs, in any mix.")] = ()
+    keypapers: Annotated[tuple[str | Entry, ...], _help("OpenAlex IDs, DOIs, PMIDs, titles and files.")] = ()
     keypapers_files: Annotated[
         Texts, _help("Reference files: RIS, BibTeX, a table, a plain list and more.", "file")
     ] = ()
@@ -83,7 +84,8 @@ class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = None
     endpoint: Annotated[str, _help("The API to ask.")] = PUBLIC_ENDPOINT
     exclude: Annotated[
-        Texts, _help("Reference files or earlier snowballs with works that were screened already.", "either")
+        tuple[str | Entry, ...],
+        _help("Reference files or earlier snowballs with works that were screened already.", "either"),
     ] = ()
     max_nodes: Annotated[int, Meta(ge=1), _help("Refuse a round that would add more works.")] = 1_000_000
     review: Annotated[bool, _help("Write the report and the screening files.")] = True
@@ -112,6 +114,7 @@ class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
         known = {one.name: one for one in described()}
         if unknown := given.keys() - known.keys():
             raise InputError(f"A search has no option `{min(unknown)}`. Its options are {', '.join(known)}.")
+        given |= _files_apart(given)
         fields = {name: known[name].cleaned(value) for name, value in given.items() if value is not None}
         fields = {name: value for name, value in fields.items() if value != []}
         fields["given"] = list(fields)
@@ -126,6 +129,10 @@ class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise InputError(f"{name}: {cause}.") from None
         options._check()
         return options
+
+    @property
+    def excluded_paths(self) -> list[str]:
+        return [path for path in self.exclude if isinstance(path, str)]
 
     def _check(self) -> None:
         if self.from_year is not None and self.to_year is not None and self.from_year > self.to_year:
@@ -181,7 +188,11 @@ class Option(NamedTuple):
         if self.name in _WORD_LISTS:
             words = (word.strip().lower() for text in values for word in str(text).split(","))
             return list(dict.fromkeys(filter(None, words)))
-        return [_absolute(item) if self.path else item for item in values]
+        return [
+            one
+            for item in values
+            for one in (files_matching(item) if self.path and isinstance(item, str) else [item])
+        ]
 
 
 @cache
@@ -221,6 +232,24 @@ def duckdb_settings(given: "Mapping[str, Any] | DuckDBConfig | Iterable[str] | N
 
 def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Entry) else [value]
+
+
+def _files_apart(given: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Keypapers and exclusions may each be given as text, as entries and as files."""
+    keypapers, files, exclude = (
+        [one for one in listed(given.get(name)) if one is not None]
+        for name in ("keypapers", "keypapers_files", "exclude")
+    )
+    typed: list[Any] = []
+    named: list[Any] = []
+    for one in keypapers:
+        is_file = isinstance(one, os.PathLike) or (isinstance(one, str) and names_a_file(one))
+        (named if is_file else typed).append(one)
+    for at, one in enumerate(exclude):
+        entry = entry_from_text(str(one)) if isinstance(one, str | int) else None
+        if entry and entry.has_identifier and not os.path.exists(str(one)):  # noqa: PTH110
+            exclude[at] = entry
+    return {"keypapers": typed, "keypapers_files": named + files, "exclude": exclude}
 
 
 def _pairs(texts: Iterable[str]) -> dict[str, str]:

@@ -29,12 +29,22 @@ class Stopped(msgspec.Struct, frozen=True):
 
 
 class Entries(msgspec.Struct, frozen=True):
-    """The rows of `keypapers.csv`, by status."""
+    """The rows of `keypapers.csv` or `exclusions.csv`, by status."""
 
     resolved: int = 0
     ambiguous: int = 0
     not_found: int = 0
     invalid: int = 0
+    by_title: int = 0
+    """Of the resolved."""
+
+    @property
+    def unmatched(self) -> int:
+        return self.not_found + self.invalid
+
+    @property
+    def total(self) -> int:
+        return self.resolved + self.ambiguous + self.unmatched
 
 
 class EdgeCounts(msgspec.Struct, frozen=True):
@@ -72,6 +82,7 @@ class Iteration(Question, frozen=True, kw_only=True):
     max_nodes: int = 1_000_000
     exclude: tuple[str, ...] = ()
     """The names of the excluded files and folders, without their paths."""
+    exclusions: Entries | None = None
 
     per_round: tuple[Round, ...] = ()
     """Shorter than `rounds` where nothing was left to expand."""

@@ -128,7 +128,9 @@ def _another_search(space: Workspace, asked: Run, held: Run) -> InputError:
 
 
 def _digest_of_set(entries: Sequence[Entry]) -> str:
-    return _digest(sorted({f"{e.openalex_id} {e.doi} {e.pmid}".lower() for e in entries if e.has_identifier}))
+    identified = {f"{e.openalex_id} {e.doi} {e.pmid}".lower() for e in entries if e.has_identifier}
+    titled = {f"{e.title} {e.year} {e.author}".lower() for e in entries if e.title and not e.has_identifier}
+    return _digest(sorted(identified | titled))
 
 
 def _digest(value: object) -> str:

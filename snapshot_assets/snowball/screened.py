@@ -7,45 +7,97 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.arrays import among
 from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.references.entry import Entry
-from snapshot_assets.references.read import read_references
+from snapshot_assets.references.matching import Match, match_entries, works_of
 from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.folder import SnowballFolder
+from snapshot_assets.snowball.keypapers import read_file
+from snapshot_assets.snowball.outcomes import write_outcomes
+from snapshot_assets.snowball.source import Ids, Source
 
-_SCHEMA = pa.schema([(name, pa.string()) for name in ("openalex_id", "doi", "pmid")])
+_SCHEMA = pa.schema(
+    dict.fromkeys(("openalex_id", "doi", "pmid", "title", "author"), pa.string()) | {"year": pa.int64()}
+)
+
+
+class Excluded(NamedTuple):
+    works: Ids
+    """The nodes that were screened already."""
+    matches: list[Match]
+    """Of the entries that were listed."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """Most exclusions are simply not among a search's works. These are the ones that may be."""
+        troubles = {
+            "exclude nothing, for want of an identifier or a distinctive title": [
+                match.entry.input for match in self.matches if match.status == "invalid"
+            ],
+            "came close to a work but did not exclude it": [
+                match.entry.input for match in self.matches if match.possible
+            ],
+        }
+        return [
+            f"Exclusions that {trouble} ({len(named):,}): {some(named)}. See {layout.EXCLUSIONS}."
+            + lost_digits_advice(named)
+            for trouble, named in troubles.items()
+            if named
+        ]
 
 
 class Screened(NamedTuple):
-    entries: list[Entry]
-    warnings: list[str]
+    listed: Sequence[Entry] = ()
+    """Given as entries or in reference files. Each gets a row in `exclusions.csv`."""
+    inherited: Sequence[Entry] = ()
+    """From earlier snowballs."""
 
     @classmethod
-    def read(cls, paths: Sequence[str]) -> "Screened":
-        entries: list[Entry] = []
-        warnings = []
-        for path in map(Path, paths):
-            found = _of_snowball(path) if path.is_dir() else read_references(path)
-            unusable = [entry.input for entry in found if not entry.has_identifier]
-            advice = lost_digits_advice(unusable)
-            if found and len(unusable) == len(found):
-                raise InputError(
-                    f"No entry of {path} has an OpenAlex ID, DOI or PMID to exclude it by.{advice}"
-                )
-            if unusable:
-                warnings.append(
-                    f"Entries of {path.name} that exclude nothing, for want of an identifier "
-                    f"({len(unusable):,}): {some(unusable)}.{advice}"
-                )
-            entries += (Entry("", None, e.openalex_id, e.doi, e.pmid) for e in found if e.has_identifier)
-        return cls(list(dict.fromkeys(entries)), warnings)
+    def read(cls, given: Sequence[str | Entry]) -> "Screened":
+        listed: list[Entry] = []
+        inherited: list[Entry] = []
+        for one in given:
+            if isinstance(one, Entry):
+                listed.append(one)
+            elif Path(one).is_dir():
+                inherited += _of_snowball(Path(one))
+            else:
+                listed += read_file(Path(one))
+        return cls(listed, inherited)
 
-    def write(self, folder: Path) -> None:
-        if self.entries:
-            columns = {name: [getattr(entry, name) for entry in self.entries] for name in _SCHEMA.names}
-            pq.write_table(pa.table(columns, _SCHEMA), folder / layout.SCREENED, compression="zstd")
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.listed, *self.inherited]
+
+    def among(self, nodes: Ids, source: Source) -> Excluded:
+        """Matches the entries against the nodes, which costs no API credit."""
+        matches = match_entries(self.entries, source.local, lambda left: source.title_finder(left, nodes))
+        for at, match in enumerate(matches):
+            # Its DOI may be that of a work with the same title, such as a conference abstract.
+            if match.compared and match.entry.has_identifier and source.is_known(match.entry):
+                matches[at] = Match(match.entry)
+        named = works_of(matches)
+        found = named[among(named, nodes)]
+        kept = set(found.tolist())
+        return Excluded(found, [_within(match, kept) for match in matches[: len(self.listed)]])
+
+    def write(self, folder: Path, excluded: Excluded) -> None:
+        if self.listed:
+            write_outcomes(folder / layout.EXCLUSIONS, excluded.matches, {})
+        usable = (entry for entry in self.entries if entry.has_identifier or entry.title)
+        if rows := dict.fromkeys((e.openalex_id, e.doi, e.pmid, e.title, e.author, e.year) for e in usable):
+            table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_SCHEMA)
+            pq.write_table(table, folder / layout.SCREENED, compression="zstd")
+
+
+def _within(match: Match, nodes: set[int]) -> Match:
+    """A mirror knows works that the search did not reach and the API does not, so those count for neither."""
+    if match.works:
+        works = [work for work in match.works if work in nodes]
+        return match._replace(works=works) if works else Match(match.entry)
+    return Match(match.entry) if match.entry.has_identifier and not match.possible else match
 
 
 def _of_snowball(folder: Path) -> list[Entry]:
@@ -54,5 +106,5 @@ def _of_snowball(folder: Path) -> list[Entry]:
     with stored.unchanged():
         entries = [Entry("", None, work_url(number)) for number in stored.offered().tolist()]
         if handed_on := stored.table(layout.SCREENED):
-            entries += (Entry("", None, *row) for row in zip(*handed_on.to_pydict().values(), strict=True))
+            entries += (Entry("", **row) for row in handed_on.to_pylist())
     return entries

@@ -9,21 +9,14 @@ from snapshot_assets.core.arrays import Ints, among, distinct, ints, joined
 from snapshot_assets.core.errors import LimitError
 from snapshot_assets.core.remedies import option
 from snapshot_assets.query.graph import Edges
+from snapshot_assets.references.entry import Entry
+from snapshot_assets.references.matching import DESCRIBED_BY, TitleFinder
+from snapshot_assets.references.matching import Finder as Finder
 
 Ids = Ints
 """Work numbers, distinct and ascending."""
 
 NO_IDS: Ids = ints([])
-
-
-class Finder(Protocol):
-    """For each identifier, the works that it names. Only works of the chosen corpus count."""
-
-    def by_id(self, numbers: Sequence[int]) -> list[list[int]]: ...
-
-    def by_doi(self, typed: Sequence[str]) -> list[list[int]]: ...
-
-    def by_pmid(self, numbers: Sequence[int]) -> list[list[int]]: ...
 
 
 class Step(NamedTuple):
@@ -56,6 +49,12 @@ class Source(Finder, Protocol):
     @property
     def warnings(self) -> Sequence[str]: ...
 
+    def title_finder(self, entries: Sequence[Entry], within: Ids | None = None) -> TitleFinder:
+        """For the works that these titles may name. Looking `within` the works reached costs nothing."""
+
+    def is_known(self, entry: Entry) -> bool:
+        """Whether an identifier that `local` does not know names a work. This costs nothing."""
+
     def survivors(self, numbers: Ints) -> Ints:
         """The same numbers in the same order, with each merged work replaced by its survivor."""
 
@@ -81,6 +80,12 @@ class Source(Finder, Protocol):
 def references(source: Source, works: Ids) -> Ids:
     """Everything that these works list."""
     return union(*(distinct(links.target) for links in source.links_from(works)))
+
+
+def described(source: Source, works: Ids) -> pa.Table:
+    """The columns that titles are matched by."""
+    columns = [name for name in DESCRIBED_BY if name in source.schema.names]
+    return pa.concat_tables([*source.records(works, columns)] or [source.schema.empty_table()])
 
 
 def union(*parts: Ids) -> Ids:

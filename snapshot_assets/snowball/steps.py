@@ -20,7 +20,7 @@ from snapshot_assets.core.text import public_url
 from snapshot_assets.snowball import resume
 from snapshot_assets.snowball.assembly import assemble
 from snapshot_assets.snowball.edges import write_edges
-from snapshot_assets.snowball.keypapers import NoKeypaperError, read_entries
+from snapshot_assets.snowball.keypapers import Keypapers, NoKeypaperError
 from snapshot_assets.snowball.options import PUBLIC_ENDPOINT, Options, duckdb_settings
 from snapshot_assets.snowball.provenance import Provenance, Question
 from snapshot_assets.snowball.report import SnowballReport
@@ -62,11 +62,12 @@ def search(options: Options, later: Stages, keys: Mapping[str, str] = os.environ
     """The nodes stage and then the `later` ones."""
     started = time.perf_counter()
     _refuse_output_around_inputs(options)
-    entries, screened = read_entries(options), Screened.read(options.exclude)
+    given, screened = Keypapers.read(options), Screened.read(options.exclude)
+    given.require_some()
     offline = SnapshotSource(options.snapshot, options) if options.snapshot else None
     endpoint = public_url(options.endpoint).rstrip("/")
     question = offline.question if offline else Question(**options.settings, mode="api", endpoint=endpoint)
-    asked = resume.describe_run(options, question, entries, screened.entries)
+    asked = resume.describe_run(options, question, given.entries, screened.entries)
     warnings = []
     if offline and options.endpoint != PUBLIC_ENDPOINT:
         warnings.append(f"{option('endpoint')} was ignored, since the search ran on a snapshot.")
@@ -78,7 +79,7 @@ def search(options: Options, later: Stages, keys: Mapping[str, str] = os.environ
                 source,
                 options,
                 question=question,
-                entries=entries,
+                given=given,
                 screened=screened,
                 started_at=run.started_at,
             )
@@ -169,7 +170,7 @@ def _report(space: Workspace, started: float, warnings: Sequence[str]) -> Snowba
 def _refuse_output_around_inputs(options: Options) -> None:
     output, remedy = Path(options.output).resolve(), f"Choose another {option('output')}."
     mirror = [str(Root.at(options.snapshot).parquet)] if options.snapshot else []
-    for path in map(Path, (*options.keypapers_files, *options.exclude, *mirror)):
+    for path in map(Path, (*options.keypapers_files, *options.excluded_paths, *mirror)):
         if any(place.is_relative_to(output) for place in (path.resolve(), path.parent.resolve() / path.name)):
             raise InputError(f"The output {output} holds the input {path}. {remedy}")
     if options.snapshot:

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from snapshot_assets.core.arrays import Mask, among, distinct
 from snapshot_assets.core.identifiers import work_url
-from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.account import Removed, Round
-from snapshot_assets.snowball.keypapers import resolve, works_of
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Stopped
+from snapshot_assets.snowball.screened import Excluded, Screened
 from snapshot_assets.snowball.source import NO_IDS, Ids, Source, Step, references, union, without
 
 KEYPAPER, CITING, CITED = range(3)
@@ -67,6 +66,7 @@ class Walk(NamedTuple):
     nodes: Nodes
     expansions: list[Expansion]
     stopped: tuple[Stopped, ...]
+    excluded: Excluded
     warnings: list[str]
 
     def rounds(self, raw: Sequence[Sequence[int]]) -> tuple[Round, ...]:
@@ -74,7 +74,7 @@ class Walk(NamedTuple):
         return tuple(_tally(self.nodes, n + 1, one, *raw[n]) for n, one in enumerate(self.expansions))
 
 
-def walk(source: Source, keypapers: Ids, options: Options, screened: Sequence[Entry] = ()) -> Walk:
+def walk(source: Source, keypapers: Ids, options: Options, screened: Screened) -> Walk:
     nodes = Nodes(keypapers, *np.zeros((3, len(keypapers)), np.int8))
     frontier = keypapers
     stopped: list[Stopped] = []
@@ -100,9 +100,10 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Sequence[En
         if not len(frontier):
             break
     # Screened works are expanded like any other, so they can be marked last.
-    seen = among(nodes.ids, works_of(resolve(screened, source.local)))
-    nodes.reason[seen & nodes.candidates] = SCREENED
-    return Walk(keypapers, nodes, expansions, tuple(stopped), _unmatched_filters(source, nodes, options))
+    excluded = screened.among(nodes.ids, source)
+    nodes.reason[among(nodes.ids, excluded.works) & nodes.candidates] = SCREENED
+    warnings = [*excluded.warnings, *_unmatched_filters(source, nodes, options)]
+    return Walk(keypapers, nodes, expansions, tuple(stopped), excluded, warnings)
 
 
 def _filtered(source: Source, works: Ids, options: Options) -> NDArray[np.int8]:

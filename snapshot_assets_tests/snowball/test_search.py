@@ -225,9 +225,8 @@ def test_exclusions_match_by_doi_or_pmid_and_say_what_they_cannot_match(searcher
         "screened",
         None,
     ]
-    assert "exclude nothing, for want of an identifier (1): Four" in report.warnings[0]
-    with pytest.raises(InputError, match="No entry of"):
-        search("W1", exclude=tmp_path / "titles.csv")
+    assert "exclude nothing, for want of an identifier or a distinctive title (1): Four" in report.warnings[0]
+    assert search("W1", exclude=tmp_path / "titles.csv").provenance.exclusions.unmatched == 1
     with pytest.raises(InputError, match="holds no finished snowball"):
         search("W1", exclude=report.output / "nodes")
 
@@ -292,7 +291,7 @@ def test_reading_picks_edge_types_and_columns(small, tmp_path):
     ("options", "message"),
     [
         ({"keypapers": []}, "No keypapers were given"),
-        ({"keypapers": "included.ris"}, "Give a reference file with --keypapers-file"),
+        ({"keypapers": "included.ris"}, "There is no file .*included.ris"),
         ({"direction": "up"}, "direction"),
         ({"round": 2}, "no option `round`.*rounds"),
         ({"rounds": 101}, "<= 100"),
@@ -331,7 +330,5 @@ def test_rounded_pmids_are_blamed_on_the_spreadsheet(small, tmp_path):
     assert "spreadsheet lost digits" in (tmp_path / "out/report.html").read_text("utf-8")
 
     path.write_text("PMID\n2.34E+07\n")
-    for arguments in ({"keypapers": path}, {"keypapers": "W1", "exclude": path}):
-        with pytest.raises(InputError, match="spreadsheet lost digits") as refusal:
-            sa.snowball(**arguments, snapshot=small, output=tmp_path / "none")
-        assert "--keypapers-file" not in str(refusal.value)
+    with pytest.raises(InputError, match="spreadsheet lost digits"):
+        sa.snowball(path, snapshot=small, output=tmp_path / "none")

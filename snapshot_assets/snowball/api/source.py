@@ -19,13 +19,16 @@ from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.core.progress import phase
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, work_numbers
 from snapshot_assets.query.graph import Edges
+from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.spreadsheet_numbers import some
+from snapshot_assets.references.work_table import WorkTable
 from snapshot_assets.snowball.api import records
 from snapshot_assets.snowball.api.answers import Query, Work
 from snapshot_assets.snowball.api.finder import ApiFinder
 from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, Pages
+from snapshot_assets.snowball.api.titles import searched_works
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES, Options
-from snapshot_assets.snowball.source import Ids, Step, references, union, without
+from snapshot_assets.snowball.source import Ids, Step, described, references, union, without
 
 FEWEST_IN_A_CHUNK = 10
 LISTS_AT_ONCE = 5000
@@ -105,6 +108,11 @@ class ApiSource(ApiFinder):
     def facts(self, works: Ids) -> pa.Table:
         rows = [self._fetched.facts[number] for number in works.tolist()]
         return pa.table({name: [getattr(row, name) for row in rows] for name in _FACTS.names}, _FACTS)
+
+    def title_finder(self, entries: Sequence[Entry], within: Ids | None = None) -> WorkTable:
+        if within is None:
+            return searched_works(entries, self.works_titled, lambda works: described(self, works))
+        return WorkTable(described(self, within))
 
     def records(self, works: Ids, columns: Sequence[str]) -> Iterator[pa.Table]:
         stored: records.Records = self._fetched.records(works.tolist())
