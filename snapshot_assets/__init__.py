@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use, so that `snapshot-assets --help` does not wait for Arrow.
 _HOMES = {
-    "Corpus": "query.corpus",
+    "Corpus": "readers.corpus",
     "SnapshotError": "core.errors",
     "build_indexes": "index.build",
+    "connect": "readers.sql",
     "convert": "mirror.convert",
     "download": "mirror.download",
     "export": "formats",
@@ -19,7 +20,7 @@ _HOMES = {
     "run_all": "mirror.pipeline",
     "schema": "mirror.schema",
     "snowball": "review.search",
-    "sql": "query.sql",
+    "sql": "readers.sql",
     "status": "mirror.status",
     "verify_convert": "mirror.convert",
     "verify_download": "mirror.download",

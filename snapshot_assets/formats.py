@@ -31,6 +31,9 @@ def extract(
     **options: Any,
 ) -> Report:
     """Write the records of any dataset by ID, or works by DOI."""
+    from snapshot_assets.readers import prepare
+
+    prepare(root_dir)
     if _is_meta(format):
         from snapshot_assets.opencitations.export import extract_meta
 

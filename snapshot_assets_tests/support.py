@@ -62,6 +62,19 @@ def copy_writable(source, target):
     return target
 
 
+def copy_root(source, target):
+    """A private copy, in which a release still shares its files with the root."""
+    copies = {}
+
+    def copy(path, to):
+        if first := copies.get(inode := Path(path).stat().st_ino):
+            os.link(first, to)
+        else:
+            copies[inode] = shutil.copy2(path, to)
+
+    return shutil.copytree(source, target, copy_function=copy)
+
+
 def work(number, references=(), **fields):
     """A small works record."""
     return {

@@ -27,7 +27,7 @@ max_memory_mb = click.option(
 @max_memory_mb
 @options.reporting
 def index(**arguments: Any) -> "Report":
-    """Build the ID, DOI, PMID and citation indexes.
+    """Build the indexes, and publish a release.
 
     Only verified files are indexed, and only those that have changed are read again.
 
@@ -63,6 +63,7 @@ def verify_index(**arguments: Any) -> "Report":
 @click.command("extract")
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @options.root_dir
+@options.release
 @click.option(
     "--ids-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -13,6 +13,7 @@ import click
 from snapshot_assets.cli.options import SETTINGS_FILE
 from snapshot_assets.core.errors import EXPLAINED, explain
 from snapshot_assets.core.remedies import SHELL, worded_by
+from snapshot_assets.core.text import printable
 
 # Each module here imports the library inside its commands, so that `--help` is instant.
 COMMANDS = {
@@ -28,7 +29,7 @@ COMMANDS = {
     "config": "convert",
     "index": "index",
     "verify_index": "index",
-    "sql": "mirror",
+    "sql": "sql",
     "extract": "index",
     "snowball": "snowball",
     "export": "review",
@@ -56,7 +57,7 @@ class Commands(click.Group):
             raise
         except EXPLAINED as error:
             with worded_by(SHELL):
-                raise click.ClickException(explain(error)) from None
+                raise click.ClickException(printable(explain(error), keep="\n")) from None
         except UnicodeEncodeError as error:
             if error.encoding == "utf-8":
                 raise

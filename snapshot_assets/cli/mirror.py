@@ -1,6 +1,5 @@
-"""all, status, download, verify_download and sql."""
+"""all, status, download and verify_download."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -141,35 +140,3 @@ def verify_download(**arguments: Any) -> "Report":
     from snapshot_assets.mirror.download import verify_download
 
     return verify_download(**arguments)
-
-
-@click.command("sql")
-@click.argument("query")
-@options.root_dir
-@options.datasets
-@click.option("--output", type=options.FILE, help="Write the result to a .parquet, .csv or .jsonl file.")
-@click.option(
-    "--format",
-    type=click.Choice(["parquet", "csv", "jsonl"], case_sensitive=False),
-    help="The format of --output.  [default: from its name]",
-)
-@click.option("--overwrite", is_flag=True, help="Replace --output if it exists.")
-@click.option(
-    "--limit", type=options.POSITIVE, default=1000, show_default=True, help="Rows to show without --output."
-)
-@click.option("--workers", type=options.POSITIVE, help="DuckDB's threads.  [default: the usable cores]")
-@click.option("--max-memory-mb", type=options.POSITIVE, help="DuckDB's limit.  [default: half of the memory]")
-@options.reporting
-def sql(query: str, root_dir: Path, **arguments: Any) -> "Report":
-    """Query the mirror with DuckDB.
-
-    Each dataset is a view with one record per ID. <dataset>_raw has every converted row, and needs no index.
-
-    \b
-    Examples:
-      snapshot-assets sql "SELECT type, count(*) FROM works GROUP BY ALL" --root-dir /data
-      snapshot-assets sql "SELECT id, doi FROM works" --root-dir /data --output dois.parquet
-    """
-    from snapshot_assets.query.sql import sql
-
-    return sql(root_dir, query, **arguments)

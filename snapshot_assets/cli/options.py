@@ -63,6 +63,9 @@ datasets = click.option(
     multiple=True,
     help="A dataset, such as works. Repeatable.  [default: all]",
 )
+release = click.option(
+    "--release", metavar="NAME", help="Read this kept release.  [default: the current one]"
+)
 source_format = click.option(
     "--source-format",
     type=click.Choice(["jsonl", "parquet"], case_sensitive=False),

@@ -13,34 +13,50 @@ from snapshot_assets.core.report import Report
 from snapshot_assets.core.text import printable
 
 MOST_LINES = 30
+NARROWEST = 32
+"""A table that would fold a column to fewer characters is printed a row at a time."""
+
+
+def lines(text: str) -> str:
+    """A message as it may reach a terminal. Any message can quote data."""
+    return printable(text, keep="\n")
 
 
 def show(report: Report, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(report.as_dict(), indent=2))
-    else:
+    elif not report.was_streamed:
         if figures := report.figures():
             print_table([{"Metric": label, "Value": value} for label, value in figures.items()], report.title)
         if rows := report.rows():
-            print_table(rows, "" if figures else report.title)
+            print_table(rows, "" if figures else report.title, report.may_be_wide)
         for note in report.notes():
-            click.echo(note)
+            click.echo(lines(note))
     _print_lines("Warning", "yellow", report.warnings)
     _print_lines("Failed", "red", report.problems)
 
 
-def print_table(rows: Sequence[Mapping[str, object]], title: str = "") -> None:
+def print_table(rows: Sequence[Mapping[str, object]], title: str = "", may_be_wide: bool = False) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    cells = [{printable(name): _cell(name, value) for name, value in row.items()} for row in rows]
+    widths = (max(len(name), *(min(len(row[name]), NARROWEST) for row in cells)) + 3 for name in cells[0])
+    if may_be_wide and sum(widths) > console.width:
+        label = max(map(len, cells[0]))
+        for number, texts in enumerate(cells, 1):
+            click.echo(click.style(f"Row {number:,}", bold=True))
+            click.echo("".join(f"  {name:{label}}  {cell}".rstrip() + "\n" for name, cell in texts.items()))
+        return
     table = Table(title=Text(title) if title else None)
     for name, value in rows[0].items():
         numeric = isinstance(value, int | float) and name != "Value"
-        table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+        table.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_cell(name, value)) for name, value in row.items()))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    console.print(table)
 
 
 def _cell(name: str, value: object) -> str:
@@ -51,11 +67,11 @@ def _cell(name: str, value: object) -> str:
     return "" if value is None else printable(str(value))
 
 
-def _print_lines(label: str, colour: str, lines: Sequence[str]) -> None:
-    for line in lines[:MOST_LINES]:
-        click.echo(f"{click.style(label + ':', fg=colour)} {line}", err=True)
-    if len(lines) > MOST_LINES:
-        click.echo(f"… and {len(lines) - MOST_LINES:,} more. --json lists them all.", err=True)
+def _print_lines(label: str, colour: str, texts: Sequence[str]) -> None:
+    for text in texts[:MOST_LINES]:
+        click.echo(f"{click.style(label + ':', fg=colour)} {lines(text)}", err=True)
+    if len(texts) > MOST_LINES:
+        click.echo(f"… and {len(texts) - MOST_LINES:,} more. --json lists them all.", err=True)
 
 
 class _LogLines(logging.Handler):
@@ -65,7 +81,7 @@ class _LogLines(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         stream = sys.stderr if self.to_stderr or record.levelno > logging.INFO else sys.stdout
-        print(record.getMessage(), file=stream, flush=True)
+        print(lines(record.getMessage()), file=stream, flush=True)
 
 
 @contextmanager
@@ -102,7 +118,7 @@ def _bars() -> Iterator[progress.Display]:
 
     @contextmanager
     def display(name: str, total: int | None) -> Iterator[progress.Advance]:
-        task = bars.add_task(name, total=total)
+        task = bars.add_task(printable(name), total=total)
         try:
             yield lambda steps: bars.advance(task, steps)
         finally:

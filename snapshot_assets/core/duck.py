@@ -85,25 +85,29 @@ def _clearing(lock: Path, busy: str | None = None) -> Iterator[Path]:
                 lock.unlink()
 
 
+def open_connection(config: DuckDBConfig, spill: str) -> "duckdb.DuckDBPyConnection":
+    import duckdb
+
+    try:
+        connection = duckdb.connect(config=config.settings(spill))
+    except duckdb.Error as error:
+        raise InputError(f"DuckDB refused its settings: {error}") from None
+    return connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
 @contextmanager
 def connect(config: DuckDBConfig | None = None) -> Iterator["duckdb.DuckDBPyConnection"]:
     import duckdb
 
     config = config or DuckDBConfig()
-    with spill_folder(config) as spill:
+    with spill_folder(config) as spill, open_connection(config, spill) as connection:
         try:
-            connection = duckdb.connect(config=config.settings(spill))
-        except duckdb.Error as error:
-            raise InputError(f"DuckDB refused its settings: {error}") from None
-        with connection:
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            try:
-                yield connection
-            except Exception as error:
-                # DuckDB reports Ctrl-C as a failed query.
-                if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
-                    raise KeyboardInterrupt from None
-                raise
+            yield connection
+        except Exception as error:
+            # DuckDB reports Ctrl-C as a failed query.
+            if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
 
 
 def literal(text: object) -> str:
@@ -114,10 +118,12 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def parquet_scan(files: Iterable[Path], options: str = "") -> str:
+def parquet_scan(files: Iterable[Path | str], options: str = "") -> str:
     """SQL that reads exactly these files, whatever characters their paths hold.
 
     Hive partitioning is off, or the folder name `updated_date=` would replace that column.
     """
-    listed = ", ".join(literal(glob.escape(str(file))) for file in files)
-    return f"read_parquet([{listed}], hive_partitioning = false{', ' if options else ''}{options})"
+    # DuckDB binds one long text ten times as fast as a list of thousands. No path holds two slashes.
+    listed = literal(" // ".join(glob.escape(str(file)) for file in files))
+    rest = f", {options}" if options else ""
+    return f"read_parquet(string_split({listed}, ' // '), hive_partitioning = false{rest})"

@@ -5,6 +5,7 @@ import errno
 from snapshot_assets.core.remedies import option
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class SnapshotError(Exception):
@@ -40,6 +41,6 @@ def explain(error: Exception) -> str:
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if error.errno in DISK_FULL:
         return f"{cause}. Free some disk space and try again."
-    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+    if error.errno in READ_ONLY:
         return f"{cause}. Check the permissions, or choose a place that you may use."
     return cause

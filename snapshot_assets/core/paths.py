@@ -36,6 +36,10 @@ class Root:
         return self.path / "indexes"
 
     @property
+    def releases(self) -> Path:
+        return self.path / "releases"
+
+    @property
     def metadata(self) -> Path:
         return self.path / "openalex-snapshot_metadata"
 

@@ -47,6 +47,6 @@ def command_line(*arguments: object) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def printable(text: str) -> str:
-    """With a space for each character that could steer a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+def printable(text: str, keep: str = "") -> str:
+    """With a space for each character that could steer a terminal, other than those to `keep`."""
+    return "".join(character if character.isprintable() or character in keep else " " for character in text)

@@ -118,7 +118,7 @@ class CorpusDuckDB(DuckDBResource):
 
     @contextmanager
     def get_connection(self) -> Iterator[DuckDBPyConnection]:
-        from snapshot_assets.query.views import attach_views
+        from snapshot_assets.readers import attach_views
 
         root = self.mirror.paths()
         limits = duck.DuckDBConfig(memory_limit=f"{self.memory_mb}MB", temp_directory=str(root.spill))
@@ -129,7 +129,7 @@ class CorpusDuckDB(DuckDBResource):
             ).get_connection() as connection:
                 connection.execute("SET TimeZone = 'UTC'")
                 views = attach_views(connection, root)
-                for warning in views.warnings.values():
+                for warning in views.warnings:
                     dg.get_dagster_logger().warning(warning)
                 yield connection
                 views.confirm()

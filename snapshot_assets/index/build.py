@@ -1,19 +1,22 @@
-"""Builds each dataset's index from its verified files, reading only those that have no shards yet."""
+"""Builds each dataset's index from its verified files, and publishes them as a release."""
 
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 
-from snapshot_assets.core.errors import InputError, SnapshotError, explain
+from snapshot_assets.core import progress
+from snapshot_assets.core.errors import EXPLAINED, READ_ONLY, InputError, StaleIndexError, explain
 from snapshot_assets.core.files import hash_file, locked, remove_partials
 from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.index import kept, old_catalogs
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.builder import Builder, DamagedSourcesError
 from snapshot_assets.index.catalog import Catalog, Counts, Places
@@ -25,12 +28,15 @@ from snapshot_assets.index.freshness import (
     partial_notice,
     repair_advice,
 )
+from snapshot_assets.index.publish import Indexed, publish
+from snapshot_assets.index.release import awaits_migration
 from snapshot_assets.state.receipts import file_lock
 from snapshot_assets.state.survey import DatasetState, State, dataset_names, inspect, survey
 
 
 class DatasetIndexed(msgspec.Struct, frozen=True, kw_only=True):
     dataset: str
+    release: str
     built: bool
     """False when the index was fresh already."""
     files: int
@@ -48,6 +54,13 @@ class IndexReport(Report, frozen=True, kw_only=True):
     title: ClassVar[str] = "Indexes"
 
     datasets: tuple[DatasetIndexed, ...] = ()
+    release: str | None = None
+    """The one that readers now get."""
+    published: tuple[str, ...] = ()
+    """The datasets that this run published."""
+
+    def notes(self) -> list[str]:
+        return [f"The current release is {self.release}."] if self.release else []
 
     def rows(self) -> list[dict[str, Figure]]:
         return [
@@ -76,29 +89,101 @@ def build_indexes(
     workers: int | None = None,
     max_memory_mb: int | None = None,
 ) -> IndexReport:
-    """Bring the indexes up to date. A dataset that is refused is one of `problems`, and the others go on.
+    """Bring the indexes up to date, and publish them with their Parquet as one release.
 
+    A dataset that is refused is one of `problems` and stays as it was published, and the others go on.
     `max_memory_mb` is for the whole build. A second build on the same root waits for the first.
     """
     root, budget = Root.at(root_dir), Budget.of(workers, max_memory_mb)
     names = dataset_names(datasets)
+    kept.refuse_release_folder(root)
     if not root.metadata.exists():
         survey(root, names)  # refuses a folder that is no root, before a lock is left in it
-    done, problems = [], []
+    migrated = migrate(root, budget)
     with locked(root.locks / "indexes.lock"):
+        kept.sweep(root)
         states, warnings = converted_datasets(survey(root, names), named=bool(names))
-        for state in states:
-            try:
-                result, counts = _index(state, budget, allow_partial, rebuild)
-            except SnapshotError as error:
-                problems.append(f"{state.name} was not indexed. {explain(error)}")
-            else:
-                done.append(result)
-                warnings += _warnings(result, counts)
-    report = IndexReport(datasets=tuple(done), problems=tuple(problems), warnings=tuple(warnings))
-    if problems or any(result.built for result in done):
+        report = _index_and_publish(states, budget, lambda _: allow_partial, rebuild, warnings)
+    if migrated:  # what it did is part of this run
+        earlier = {done.dataset: done for done in migrated.datasets if done.built}
+        done = tuple(now if now.built else earlier.get(now.dataset, now) for now in report.datasets)
+        published = tuple(sorted({*migrated.published, *report.published}))
+        report = msgspec.structs.replace(report, datasets=done, published=published)
+    if report.problems or report.published:
         report.save(root, "index")
     return report
+
+
+def migrate(root: Root, budget: Budget | None = None) -> IndexReport | None:
+    """Publish the first release of a root from before releases. Any other root is left as it is."""
+    if not awaits_migration(root):
+        return None
+    try:
+        with locked(root.locks / "indexes.lock"), progress.logged_unless_shown():
+            if not awaits_migration(root):
+                return None
+            progress.log.warning(
+                f"{root} was written by an earlier version. Its indexes are being built again, once. "
+                "Nothing is downloaded or converted."
+            )
+            names = sorted(path.parent.name for path in root.indexes.glob("*/catalog.json"))
+            states = [state for state in survey(root) if state.name in names]
+            budget = budget or Budget.of(None, None)
+            return _index_and_publish(states, budget, old_catalogs.was_indexed_as_it_is, False, [])
+    except OSError as error:
+        if error.errno not in READ_ONLY:
+            raise
+        raise StaleIndexError(
+            f"{root} was written by an earlier version, and its indexes must be built again, once. "
+            f"With permissions to write there, run `{command('build_indexes', root_dir=root)}`."
+        ) from None
+
+
+def _index_and_publish(
+    states: list[DatasetState],
+    budget: Budget,
+    allows_partial: Callable[[DatasetState], bool],
+    rebuild: bool,
+    warnings: list[str],
+) -> IndexReport:
+    """One switch for all datasets, so that no query joins those of two releases needlessly."""
+    done, indexed, problems, refused = [], [], [], []
+    for state in states:
+        try:
+            result, one = _index(state, budget, allows_partial(state), rebuild)
+        except EXPLAINED as error:
+            if isinstance(error, OSError) and error.errno in READ_ONLY:
+                raise
+            problems.append(f"{state.name} was not indexed. {explain(error)}")
+            refused.append(state)
+        else:
+            done.append(result)
+            indexed.append(one)
+            warnings += _warnings(result, one.catalog.counts)
+    if not states or (not indexed and awaits_migration(states[0].root)):
+        return IndexReport(problems=tuple(problems))
+    root = states[0].root
+    for state in refused:
+        # Files that have only yet to be converted are no failure.
+        if state.having(State.FAILED) or not incomplete(state):
+            kept.note_update(root, state.name, state.release, failed=True)
+    published = publish(root, indexed)
+    for state, catalog in indexed:
+        if state.name in published.overtaken:
+            problems.append(f"{state.name} was not published: its files changed meanwhile. Run this again.")
+        else:
+            places = Places.of(root, state.name)
+            _tidy(places, catalog, set(places.files(catalog)))
+    if published.current != published.release:
+        use = command("releases", root_dir=root, use=published.release)
+        warnings.append(f"Readers stay on {published.current}, as was chosen. To go on, run `{use}`.")
+    return IndexReport(
+        datasets=tuple(done),
+        release=published.current,
+        published=tuple(published.datasets),
+        problems=tuple(problems),
+        warnings=tuple(warnings),
+    )
 
 
 def converted_datasets(states: list[DatasetState], named: bool) -> tuple[list[DatasetState], list[str]]:
@@ -123,9 +208,11 @@ def _warnings(result: DatasetIndexed, counts: Counts) -> list[str]:
 
 def _index(
     state: DatasetState, budget: Budget, allow_partial: bool, rebuild: bool
-) -> tuple[DatasetIndexed, Counts]:
+) -> tuple[DatasetIndexed, Indexed]:
     started = time.perf_counter()
     state.logs.keep()
+    if not rebuild:
+        old_catalogs.refuse_lost_logs(state)
     if (waiting := incomplete(state)) and not (allow_partial and state.having(State.VERIFIED)):
         raise InputError(waiting)
     places, found = Places.of(state.root, state.name), assess(state)
@@ -138,13 +225,11 @@ def _index(
         except DamagedFileError as error:
             raise InputError(f"{error} changed while in use. Run `{index_command(state)}` again.") from None
         built = True
-        if not (status := assess(survey(state.root, [state.name])[0]).status).fresh:
-            raise InputError(f"Its files changed meanwhile. {status.reason}")
     sizes = places.files(catalog)
-    _tidy(places, catalog, set(sizes))
     counts = catalog.counts
     result = DatasetIndexed(
         dataset=state.name,
+        release=state.release,
         built=built,
         files=len(catalog.files),
         files_read=files_read,
@@ -156,7 +241,7 @@ def _index(
         seconds=time.perf_counter() - started,
         partial=partial_notice(state),
     )
-    return result, counts
+    return result, Indexed(state, catalog)
 
 
 def _after_checking(state: DatasetState, reasons: dict[str, str]) -> DatasetState:
@@ -195,7 +280,7 @@ def _tidy(places: Places, catalog: Catalog, current: set[Path]) -> None:
     for folder in places.folder.glob("tables-*"):
         if folder != places.tables(catalog.generation):
             shutil.rmtree(folder, ignore_errors=True)
-    for path in {places.progress, *places.shards.glob("*.shard")} - current:
+    for path in set(places.shards.glob("*.shard")) - current:
         with suppress(FileNotFoundError, PermissionError):
             path.unlink()
     remove_partials(places.folder)

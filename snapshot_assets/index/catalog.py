@@ -7,7 +7,7 @@ import msgspec
 import xxhash
 
 from snapshot_assets.core.files import atomic_file, require_format
-from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.paths import Root
 
 FORMAT = 1
 TRAITS = ("publication_year", "type", "language", "is_retracted", "is_xpac")
@@ -76,13 +76,6 @@ class Catalog(msgspec.Struct, frozen=True, kw_only=True):
     hidden_hash: str
     vocabulary: Vocabulary
     counts: Counts
-
-
-def root_of(folder: StrPath) -> Root:
-    """Readers take a root, or its `parquet/` folder."""
-    root = Root.at(folder)
-    above = Root(root.path.parent)
-    return above if root.path == above.parquet and not root.metadata.exists() else root
 
 
 class Places:

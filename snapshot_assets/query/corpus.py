@@ -1,6 +1,5 @@
 """Records and citations of a mirror, by ID, DOI or PMID."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,53 +9,40 @@ from snapshot_assets.core.arrays import Ints, distinct, firsts, joined, sort_pai
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import LETTERS
 from snapshot_assets.core.paths import StrPath
-from snapshot_assets.index.catalog import root_of
+from snapshot_assets.core.remedies import option
 from snapshot_assets.index.keys import work_urls
+from snapshot_assets.index.release import Release, open_release
+from snapshot_assets.query.cautions import caution
 from snapshot_assets.query.graph import Edges, Graph
 from snapshot_assets.query.reader import IndexReader
 from snapshot_assets.query.resolve_identifiers import Identifiers, Wanted
-from snapshot_assets.state.datasets import layouts_on_disk, recorded_datasets
 
 _TAKEN_AT_ONCE = 1 << 16
 """One Arrow array holds at most 2 GB of text, so large results are made of several."""
 
 
-class PartialMirrorWarning(UserWarning):
-    """A result comes from an index that leaves files out."""
-
-
 class Corpus:
-    """Reads a root, or its `parquet/` folder, and writes nothing.
+    """Looks up records and citations in a root, or in a copy of one release, and writes nothing.
 
-    Every call answers from the files as they are then, or raises `StaleIndexError` with the command that
-    mends the index. So one object can be kept through updates, and shared between threads.
+    Each call answers from the release that is current then, or from the one named by `release`. So one
+    object can be kept through updates, and shared between threads.
     """
 
-    def __init__(self, root_dir: StrPath) -> None:
-        root = root_of(root_dir)
-        if not root.path.is_dir():
-            raise InputError(f"{root} is not a folder. Give the root folder of a mirror.")
-        self.root = root
-        self._readers: dict[str, IndexReader] = {}
+    def __init__(self, root_dir: StrPath, release: str | None = None) -> None:
+        self.root, self._release = open_release(root_dir, release).root, release
 
     def __repr__(self) -> str:
-        return f"Corpus({str(self.root)!r})"
+        named = f", release={self._release!r}" if self._release else ""
+        return f"Corpus({str(self.root)!r}{named})"
+
+    def open(self) -> Release:
+        return open_release(self.root, self._release)
 
     def reader(self, dataset: str) -> IndexReader:
-        known = self._readers.get(dataset)
-        reader = self._readers[dataset] = known.current() if known else IndexReader.open(self.root, dataset)
-        return reader
-
-    def datasets_of(self, wanted: Wanted) -> list[str]:
-        """Where to look. IDs of an absent dataset are merely not found, unless there are no others."""
-        named = wanted.datasets
-        if named == ["works"]:
-            return named
-        there = {*recorded_datasets(self.root), *layouts_on_disk(self.root)}
-        return [n for n in named if n in there] or [n for n in named if n in LETTERS][:1] or ["works"]
+        return IndexReader(self.open().dataset(dataset))
 
     def graph(self) -> Graph:
-        """The citation graph as it is now, for a search of several steps."""
+        """The citation graph, for a search of several steps. It keeps its release while it is held."""
         return Graph(self.reader("works"))
 
     def lookup(
@@ -66,14 +52,14 @@ class Corpus:
 
         The dataset is told from the IDs. A merged ID gives its survivor, and a DOI every work that has it.
         """
-        wanted = Wanted(ids_or_dois)
-        datasets = [dataset] if dataset else self.datasets_of(wanted)
+        wanted, release = Wanted(ids_or_dois), self.open()
+        datasets = [dataset] if dataset else datasets_of(wanted, release)
         if len(datasets) > 1:
             raise InputError(
                 f"These identifiers belong to {' and '.join(datasets)}, whose columns differ. "
-                "Look up one dataset at a time, or name one with `dataset=`."
+                f"Look up one dataset at a time, or name one with {option('dataset')}."
             )
-        reader = self.reader(datasets[0])
+        reader = IndexReader(release.dataset(datasets[0]))
         names, found = reader.select(columns), wanted.find(reader)
         tables = [table.select(names) for table in reader.fetch(found.keys, found.positions, names)]
         if not tables:
@@ -90,6 +76,13 @@ class Corpus:
         """`from` and `to` of every reference of these works, whether or not the mirror has its target."""
         reader = self.reader("works")
         return _labelled(_edge_table(Graph(reader).cited(_work_numbers(reader, ids))), reader)
+
+
+def datasets_of(wanted: Wanted, release: Release) -> list[str]:
+    """Where to look. IDs of an absent dataset are merely not found, unless there are no others."""
+    named = wanted.datasets
+    there = [name for name in named if name in release.datasets or name in release.awaited]
+    return there or [name for name in named if name in LETTERS][:1] or ["works"]
 
 
 def _work_numbers(reader: IndexReader, ids: Identifiers) -> Ints:
@@ -119,6 +112,7 @@ def _edge_table(edges: Edges) -> pa.Table:
 
 
 def _labelled(table: pa.Table, reader: IndexReader) -> pa.Table:
-    if reader.partial:
-        warnings.warn(reader.partial, PartialMirrorWarning, stacklevel=3)
-    return table.replace_schema_metadata(reader.labels)
+    published = reader.published
+    published.confirm()
+    caution(published.warnings, published.partial, stacklevel=4)
+    return table.replace_schema_metadata(published.labels)

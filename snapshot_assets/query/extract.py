@@ -13,11 +13,14 @@ from snapshot_assets.core.arrays import distinct, firsts
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import atomic_file, remove_partials
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.query.corpus import Corpus
+from snapshot_assets.index.release import labels_of, open_release
+from snapshot_assets.query.corpus import datasets_of
+from snapshot_assets.query.outputs import format_of, refuse_to_replace
 from snapshot_assets.query.reader import IndexReader
 from snapshot_assets.query.resolve_identifiers import Found, Identifiers, Wanted, as_texts
-from snapshot_assets.query.writers import WRITERS, Writer, format_of, refuse_to_replace, write_jsonl
+from snapshot_assets.query.writers import WRITERS, Writer, write_jsonl
 from snapshot_assets.references.id_file import read_identifiers
 from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 
@@ -25,6 +28,7 @@ from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, s
 class ExtractReport(Report, frozen=True, kw_only=True):
     title: ClassVar[str] = "Extract"
 
+    release: str
     outputs: tuple[str, ...]
     asked: int
     records: int
@@ -33,7 +37,12 @@ class ExtractReport(Report, frozen=True, kw_only=True):
     partial: str | None
 
     def figures(self) -> dict[str, Figure]:
-        return {"Asked for": self.asked, "Records written": self.records, "Not found": len(self.not_found)}
+        return {
+            "Release": self.release,
+            "Asked for": self.asked,
+            "Records written": self.records,
+            "Not found": len(self.not_found),
+        }
 
     def notes(self) -> list[str]:
         return [f"Wrote {output}" for output in self.outputs]
@@ -47,7 +56,7 @@ class _Selection:
 
     def tables(self, workers: int | None) -> Iterator[pa.Table]:
         for table in self.reader.fetch(self.found.keys, self.found.positions, self.columns, workers):
-            yield table.select(self.columns).replace_schema_metadata(self.reader.labels)
+            yield table.select(self.columns).replace_schema_metadata(self.reader.published.labels)
 
 
 def extract(
@@ -59,6 +68,7 @@ def extract(
     format: str | None = None,
     columns: Sequence[str] | None = None,
     dataset: str | None = None,
+    release: str | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     writer: Writer | None = None,
@@ -69,24 +79,28 @@ def extract(
     `writer` stands in for the format.
     """
     if output is None:
-        raise InputError("Say where to write, as in output='works.parquet'.")
-    corpus, target = Corpus(root_dir), Path(output).expanduser()
+        raise InputError(f"Say where to write, as in {option('output', 'works.parquet')}.")
+    opened, target = open_release(root_dir, release), Path(output).expanduser()
     write = writer or WRITERS[format_of(target, format)]
     listed = [read_identifiers(Path(ids_file).expanduser())] if ids_file else []
     wanted = Wanted(pa.concat_arrays([as_texts(ids), *listed]))
     if not wanted.count:
-        raise InputError(f"{ids_file} lists no identifier." if ids_file else "Give some IDs, or --ids-file.")
+        raise InputError(
+            f"{ids_file} lists no identifier." if ids_file else f"Give some IDs, or {option('ids_file')}."
+        )
 
-    readers = map(corpus.reader, [dataset] if dataset else corpus.datasets_of(wanted))
+    datasets = [opened.dataset(name) for name in ([dataset] if dataset else datasets_of(wanted, opened))]
+    readers = map(IndexReader, datasets)
     selections = [_Selection(reader, wanted.find(reader), reader.select(columns)) for reader in readers]
     missing = wanted.missing(selection.found for selection in selections)
-    partial = " ".join(filter(None, (selection.reader.partial for selection in selections))) or None
+    labels, warnings = labels_of(datasets), [text for one in datasets for text in one.warnings]
     selections = [selection for selection in selections if len(selection.found.keys)]
     if not selections:
         raise InputError(
-            f"Nothing was found in {corpus.root}, so nothing was written. Not found: {some(missing)}. "
+            f"Nothing was found in release {labels['release']} of {opened.root}, so nothing was written. "
+            f"Not found: {some(missing)}. "
             f"Give OpenAlex IDs, DOIs, or PMIDs as pmid:123.{lost_digits_advice(missing)}"
-            + (f" {partial}" if partial else "")
+            + "".join(f" {text}" for text in warnings)
         )
     if len(selections) == 1 or write is write_jsonl:
         files = {target: selections}
@@ -96,7 +110,7 @@ def extract(
     for path in [*files, *([missing_file] if missing else [])]:
         if ids_file and _same_file(path, ids_file):
             raise InputError(f"{path} is the file of IDs. Choose another output.")
-        refuse_to_replace(path, corpus.root, overwrite)
+        refuse_to_replace(path, opened.root, overwrite)
 
     with ExitStack() as stack:  # nothing takes its name until everything is written
         for path, group in files.items():
@@ -109,7 +123,6 @@ def extract(
     if overwrite and not missing and not (ids_file and _same_file(missing_file, ids_file)):
         missing_file.unlink(missing_ok=True)
 
-    warnings = [partial] if partial else []
     if missing:
         warnings.append(
             f"Not found: {some(missing)}. All are listed in {missing_file}.{lost_digits_advice(missing)}"
@@ -119,12 +132,13 @@ def extract(
             named = some(wanted.texts.take(shared).to_pylist())
             warnings.append(f"Each of these is on several works, which are all written: {named}.")
     return ExtractReport(
+        release=labels["release"],
         outputs=tuple(map(str, files)),
         asked=wanted.count,
         records=sum(len(distinct(selection.found.positions)) for selection in selections),
         not_found=tuple(missing),
         not_found_file=str(missing_file) if missing else None,
-        partial=partial,
+        partial=labels.get("partial"),
         warnings=tuple(warnings),
     )
 

@@ -28,9 +28,10 @@ class Graph:
 
     def __init__(self, reader: IndexReader) -> None:
         self._reader = reader
-        self.release = reader.state.release
+        published = reader.published
+        self.release, self.partial = published.name_of_release, published.partial
+        self.labels, self.warnings = published.labels, published.warnings
         self.fingerprint = reader.catalog.fingerprint
-        self.partial = reader.partial
 
     @property
     def schema(self) -> pa.Schema:

@@ -1,26 +1,34 @@
-"""`sql`: DuckDB over one view per dataset."""
+"""`sql`: runs a query over a release's views, and returns, writes or streams its result."""
 
+import codecs
+import csv
 import re
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, cast
 
 import duckdb
 import msgspec
 
-from snapshot_assets.core.duck import DuckDBConfig, connect, identifier, literal
-from snapshot_assets.core.errors import InputError, LimitError, SnapshotError, StaleIndexError
-from snapshot_assets.core.files import atomic_file, partial_path, remove_partials
-from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.duck import connect, identifier, literal
+from snapshot_assets.core.errors import InputError, LimitError, SnapshotError
+from snapshot_assets.core.files import atomic_file, remove_partials
+from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import phase
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.query.views import Views, attach_views
-from snapshot_assets.query.writers import format_of, refuse_to_replace
-from snapshot_assets.state.datasets import chosen_layouts, layouts_on_disk
+from snapshot_assets.core.text import printable
+from snapshot_assets.index.release import Release
+from snapshot_assets.index.view_queries import VIEWS_OF_WORKS
+from snapshot_assets.query.outputs import format_of, refuse_to_replace
+from snapshot_assets.query.views import Unpublished, Views, attach, duckdb_config
 
-SHOWN_ROWS = 1000
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 SHOWN_CHARACTERS = 200
 # DuckDB holds a row group for each thread, and its usual 122,880 whole works take a gigabyte.
 _COPY_OPTIONS = {
@@ -29,23 +37,33 @@ _COPY_OPTIONS = {
     "jsonl": "FORMAT json",
 }
 _NESTED = ("list", "array", "struct", "map")
+_SHORT_ID = re.compile(
+    r"id\"?\s*(?:=|in\s*[(\[])\s*'([a-z]\d+)'|\"(?:from|to)\"\s*=\s*'(w\d+)'", re.IGNORECASE
+)
 
 
 class SqlReport(Report, frozen=True, kw_only=True):
     title: ClassVar[str] = ""
+    may_be_wide: ClassVar[bool] = True
 
+    release: str | None = None
+    partial: str | None = None
     columns: tuple[str, ...] = ()
     records: tuple[dict[str, Any], ...] = ()
     """The result, unless it was written to `output`."""
     row_count: int = 0
     truncated: bool = False
-    """Whether the query has more rows than `records`."""
+    """Whether the query has more rows than the `limit` that was given."""
     output: str | None = None
     seconds: float = 0.0
 
     def as_dict(self) -> dict[str, object]:
         # JSON has no NaN, and msgspec writes null for it.
         return dict(msgspec.json.decode(msgspec.json.encode(super().as_dict())))
+
+    @property
+    def was_streamed(self) -> bool:
+        return self.output == "-"
 
     def figures(self) -> dict[str, Figure]:
         return {"Output": self.output, "Rows": self.row_count, "Seconds": self.seconds} if self.output else {}
@@ -54,7 +72,8 @@ class SqlReport(Report, frozen=True, kw_only=True):
         return [{name: _as_text(value) for name, value in record.items()} for record in self.records]
 
     def notes(self) -> list[str]:
-        return [] if self.output or self.records else ["No rows."]
+        empty = [] if self.output or self.row_count else ["No rows."]
+        return [*empty, *([f"Release {self.release}"] if self.release else [])]
 
 
 def _as_text(value: object) -> str:
@@ -64,67 +83,71 @@ def _as_text(value: object) -> str:
     return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…"
 
 
-def sql(
-    root_dir: StrPath,
+def run_query(
+    release: Release,
     query: str,
-    output: StrPath | None = None,
+    output: StrPath | BinaryIO | None = None,
     *,
     datasets: Iterable[str] = (),
     format: str | None = None,
     overwrite: bool = False,
-    limit: int = SHOWN_ROWS,
+    limit: int | None = None,
     workers: int | None = None,
     max_memory_mb: int | None = None,
-) -> SqlReport:
-    """Run a query. The result streams to `output`; without one, its first `limit` rows are returned.
-
-    `<dataset>` has one record per ID and needs a fresh index. `<dataset>_raw` has every converted row.
-    """
-    started, root = time.perf_counter(), Root.at(root_dir)
+    arrow: bool = False,
+    unpublished: Unpublished | None = None,
+) -> tuple[SqlReport, "pa.Table | None"]:
+    """The report, and with `arrow`, the table that then holds the rows."""
+    started = time.perf_counter()
     if re.search("[\ud800-\udfff]", query):
         raise InputError("The query is not UTF-8. Save it, or set the terminal, in that encoding.")
-    target = Path(output).expanduser() if output else None
-    if format and not target:
-        raise InputError("--format is the format of --output. Give a file, or use --json.")
-    kind = format_of(target, format) if target else ""
+    if format and not output:
+        raise InputError(f"{option('format')} is the format of {option('output')}. Give that too.")
+    target = Path(output).expanduser() if isinstance(output, str | PathLike) and output else None
     if target:
-        refuse_to_replace(target, root, overwrite)
-    settings = {
-        "threads": workers,
-        "memory_limit": f"{max_memory_mb}MiB" if max_memory_mb else None,
-        "temp_directory": str(root.spill) if _can_spill_in(root) else None,
-    }
-    used, there = _words(query), sorted(chosen_layouts(root, layouts_on_disk(root), None))
-    # Surveying a large dataset takes longer than a query of a small one.
-    named = [name for name in there if used & {name.lower(), f"{name.lower()}_raw"}]
-    views = Views(root)
+        kind = format_of(target, format)
+        refuse_to_replace(target, release.root, overwrite)
+    words, views = _words(query), Views(release)
     try:
-        with connect(DuckDBConfig.resolve(settings)) as connection, ExitStack() as stack:
+        with connect(duckdb_config(release.root, workers, max_memory_mb)) as connection, ExitStack() as stack:
             *before, last = connection.extract_statements(query) or _no_query()
-            views = attach_views(connection, root, datasets or named)
+            # Making every view takes longer than a small query.
+            listing = words & {"show", "information_schema", "duckdb_views", "duckdb_columns"}
+            views = attach(
+                connection, release, datasets, words=None if listing else words, unpublished=unpublished
+            )
             with phase("Running the query"):
                 for statement in before:
                     connection.execute(statement)
                 result = connection.sql(_without_end(last.query))
-                columns = _names(result)
+                if result is None:
+                    result = connection.sql("SELECT true AS success LIMIT 0")
+                facts: dict[str, Any] = {"columns": _names(result)}
                 if target:
                     remove_partials(target.parent, f"{target.name}.")
-                    count = _copy(connection, result, stack.enter_context(atomic_file(target)), kind)
-                    facts: dict[str, Any] = {"output": str(target), "row_count": count}
+                    path = stack.enter_context(atomic_file(target))
+                    count = copy_result(connection, result, path, kind, views.labels)
+                    facts |= {"output": str(target), "row_count": count}
+                elif output:
+                    count = _stream(connection, result, cast(BinaryIO, output), format or "csv")
+                    facts |= {"output": "-", "row_count": count}
                 else:
-                    facts = _fetch(result, limit)
-            views.confirm(used)  # before the output takes its name
+                    facts |= _fetch(result, limit, arrow)
+            views.confirm()  # before the output takes its name
     except duckdb.Error as error:
-        raise _explained(error, views, there) from None
-    warnings = [warning for view, warning in views.warnings.items() if view in used]
+        views.confirm()
+        raise explained(error, views) from None
+    warnings = views.warnings.copy()
     if facts.get("truncated"):
-        warnings.append(f"Only the first {limit:,} rows are shown. --output writes them all.")
-    return SqlReport(
-        columns=columns,
-        seconds=round(time.perf_counter() - started, 2),
-        warnings=tuple(warnings),
-        **facts,
-    )
+        warnings.append(f"Only the first {limit:,} rows are shown. {option('output')} writes them all.")
+    if (short := _SHORT_ID.search(query)) and "short_id" not in words:
+        typed = short[1] or short[2]
+        warnings.append(f"IDs are stored as URLs, so none equals '{typed}'. Write full_id('{typed}').")
+    seconds = round(time.perf_counter() - started, 2)
+    table = facts.pop("table", None)
+    facts |= views.labels
+    report = SqlReport(seconds=seconds, warnings=tuple(warnings), **facts)
+    return report, None if table is None else table.replace_schema_metadata(views.labels)
 
 
 def _no_query() -> list[Any]:
@@ -132,23 +155,13 @@ def _no_query() -> list[Any]:
 
 
 def _without_end(statement: str) -> str:
-    """It becomes a subquery, where a semicolon before a closing comment would be an error."""
+    """Cut off the semicolon: it becomes a subquery, where one before a closing comment would be an error."""
     text = statement.encode()  # a token's place counts bytes
     return text[: next((at for at, _ in duckdb.tokenize(statement) if text[at] == ord(";")), None)].decode()
 
 
-def _can_spill_in(root: Root) -> bool:
-    """By trying, since `os.access` calls every folder writable on Windows."""
-    with suppress(OSError):
-        if root.metadata.exists():
-            (probe := partial_path(root.spill / "probe")).touch()
-            probe.unlink()
-            return True
-    return False
-
-
 def _words(query: str) -> set[str]:
-    """What could name a view. A column of such a name costs only a needless check."""
+    """What could name a view. A column of such a name costs only a needless view."""
     return {*re.findall(r"\w+", query.lower()), *re.findall(r"[\w-]+", query.lower())}
 
 
@@ -164,37 +177,87 @@ def _names(result: duckdb.DuckDBPyRelation) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _fetch(result: duckdb.DuckDBPyRelation, limit: int) -> dict[str, Any]:
-    rows, names = result.limit(limit + 1).fetchall(), _names(result)
-    records = tuple(dict(zip(names, row, strict=True)) for row in rows[:limit])
-    return {"records": records, "row_count": len(records), "truncated": len(rows) > limit}
+def _fetch(result: duckdb.DuckDBPyRelation, limit: int | None, arrow: bool) -> dict[str, Any]:
+    names, asked = _names(result), result if limit is None else result.limit(limit + 1)
+    rows: Any = asked.to_arrow_table() if arrow else asked.fetchall()
+    kept = rows[:limit]
+    facts = {"row_count": len(kept), "truncated": len(rows) > len(kept)}
+    if arrow:
+        return facts | {"table": kept.rename_columns(list(names))}
+    return facts | {"records": tuple(dict(zip(names, row, strict=True)) for row in kept)}
 
 
-def _copy(
-    connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation, path: Path, kind: str
-) -> int:
+def _cells(connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation, kind: str) -> str:
+    """A query of the result with distinct names, and for CSV, with nested values as JSON text."""
     cells = []
     for place, (name, sql_type) in enumerate(zip(_names(result), result.types, strict=True), 1):
         value = f"to_json(#{place})" if kind == "csv" and sql_type.id in _NESTED else f"#{place}"
         cells.append(f"{value} AS {identifier(name)}")
     connection.register("the result", result)
-    copy = f'COPY (SELECT {", ".join(cells)} FROM "the result") TO {literal(path)}'
-    ((count,),) = connection.execute(f"{copy} ({_COPY_OPTIONS[kind]}, USE_TMP_FILE false)").fetchall()
+    return f'SELECT {", ".join(cells)} FROM "the result"'
+
+
+def copy_result(
+    connection: duckdb.DuckDBPyConnection,
+    result: duckdb.DuckDBPyRelation,
+    path: Path,
+    kind: str,
+    labels: dict[str, str],
+) -> int:
+    """Write a result to a file, and return its number of rows. Parquet gets the labels."""
+    options = f"{_COPY_OPTIONS[kind]}, USE_TMP_FILE false"
+    if kind == "parquet" and labels:
+        options += f", KV_METADATA {{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in labels.items())}}}"
+    copy = f"COPY ({_cells(connection, result, kind)}) TO {literal(path)} ({options})"
+    ((count,),) = connection.execute(copy).fetchall()
     return int(count)
 
 
-def _explained(error: duckdb.Error, views: Views, datasets: list[str]) -> SnapshotError:
+def _stream(
+    connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation, stream: BinaryIO, kind: str
+) -> int:
+    if kind not in ("csv", "jsonl"):
+        raise InputError(f"Only csv and jsonl can be streamed. For {kind}, give {option('output')} a file.")
+    line = "to_json(result)" if kind == "jsonl" else "COLUMNS(*)"
+    connection.execute(f"SELECT {line}::VARCHAR FROM ({_cells(connection, result, kind)}) AS result")
+    text, count = codecs.getwriter("utf-8")(stream), 0
+    table = csv.writer(text, lineterminator="\n")
+    if kind == "csv":
+        table.writerow(_names(result))
+    while rows := connection.fetchmany(256):
+        count += len(rows)
+        if stream.isatty():
+            rows = [tuple(cell and printable(cell) for cell in row) for row in rows]
+        if kind == "csv":
+            table.writerows(rows)
+        else:
+            text.writelines([f"{row[0]}\n" for row in rows])
+    stream.flush()
+    return count
+
+
+def explained(error: duckdb.Error, views: Views) -> SnapshotError:
+    """One of our errors for one of DuckDB's, with a remedy where there is one."""
     text = str(error).strip()
-    if refusal := next((reason for reason in views.refused.values() if reason in text), None):
-        return StaleIndexError(refusal)
+    if refusal := next((reason for reason in views.refused.values() if str(reason) in text), None):
+        return refusal
     if isinstance(error, duckdb.OutOfMemoryException):
         return LimitError(
-            f"{text.splitlines()[0]}\nSelect fewer columns, raise --max-memory-mb, or lower --workers."
+            f"{text.splitlines()[0]}\nSelect fewer columns, raise {option('max_memory_mb')}, "
+            f"or lower {option('workers')}."
         )
     if "No space left" in text:
         return LimitError(f"{text}. Free some disk space and run the same command again.")
-    if isinstance(error, duckdb.IOException) and str(views.root.parquet) in text:
-        return SnapshotError(f"{text}\nUnless an update is under way, run `verify_convert` and then `all`.")
+    for published in views.sources.values():
+        if str(published.parquet) in text:
+            return SnapshotError(f"{text}\n{published.repair_advice()}")
+        if isinstance(error, duckdb.BinderException):
+            names = re.findall(r'"(\w+)"', text.splitlines()[0])
+            if advice := next(filter(None, map(published.widening_advice, names)), None):
+                return InputError(f"{text.splitlines()[0]}\n{advice}")
     if isinstance(error, duckdb.CatalogException) and "Table with name" in text:
-        return InputError(f"{text}\nThe views are {', '.join(datasets)}, and each with _raw after it.")
+        flat = f" Works also have {', '.join(VIEWS_OF_WORKS)}." if "works" in views.datasets else ""
+        return InputError(
+            f"{text}\nThe views are {', '.join(views.datasets)}, and each with _raw after it.{flat}"
+        )
     return InputError(text)

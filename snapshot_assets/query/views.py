@@ -1,131 +1,159 @@
-"""DuckDB views of a root: `<dataset>` has one record per ID, and `<dataset>_raw` every converted row."""
+"""Attaches a release's views to a DuckDB connection."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import finalize
 
-from snapshot_assets.core.duck import identifier, literal, parquet_scan
-from snapshot_assets.core.errors import StaleIndexError
-from snapshot_assets.core.files import hash_file
-from snapshot_assets.core.paths import Root, StrPath
-from snapshot_assets.index.catalog import Places
-from snapshot_assets.index.freshness import assess, index_command, repair_advice
-from snapshot_assets.state.receipts import Output
-from snapshot_assets.state.steps import update_command
-from snapshot_assets.state.survey import DatasetState, State, survey
+from snapshot_assets.core import duck
+from snapshot_assets.core.errors import InputError, SnapshotError, StaleIndexError
+from snapshot_assets.core.files import hash_file, partial_path
+from snapshot_assets.core.paths import Root
+from snapshot_assets.index.release import PublishedDataset, Release, labels_of
+from snapshot_assets.index.view_queries import FLAT_VIEWS, MACROS, view_names, view_query
 
 if TYPE_CHECKING:
-    import duckdb
+    from duckdb import DuckDBPyConnection
+
+
+class LooseFiles(NamedTuple):
+    """Parquet that is in no release."""
+
+    paths: list[Path]
+    warning: str
+
+
+Unpublished = Callable[[Root, str], LooseFiles | None]
+"""Gives the files for `<dataset>_raw` of a dataset that has never been published."""
 
 
 @dataclass
 class Views:
-    root: Root
+    """What was attached. It keeps the release on disk for as long as it lives."""
+
+    release: Release
     datasets: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
+    refused: dict[str, SnapshotError] = field(default_factory=dict)
     """By view, the error that querying it gives."""
-    warnings: dict[str, str] = field(default_factory=dict)
-    """By view, what to tell with its results."""
-    sources: dict[str, tuple[str, object]] = field(default_factory=dict, repr=False)
-    """By view, its dataset and the version of its files."""
+    warnings: list[str] = field(default_factory=list)
+    """What to tell with the results."""
+    sources: dict[str, PublishedDataset] = field(default_factory=dict, repr=False)
+    has_loose_files: bool = False
 
-    def confirm(self, view_names: Iterable[str] | None = None) -> None:
-        """Fail if the files of these views, or of any, have changed. Call it before using a result."""
-        names = self.sources.keys() if view_names is None else {name.lower() for name in view_names}
-        used = {name: self.sources[name] for name in names if name in self.sources}
-        datasets = sorted({dataset for dataset, _ in used.values()})
-        for state in survey(self.root, datasets) if datasets else ():
-            now = {state.name: assess(state).status.fingerprint, f"{state.name}_raw": _converted(state)}
-            if any(name in used and used[name][1] != version for name, version in now.items()):
-                raise StaleIndexError(f"{state.name} was updated while it was being read. Run this again.")
+    def confirm(self) -> None:
+        """Fail if an update that works in place has withdrawn a dataset. Call it before using a result."""
+        for published in self.sources.values():
+            published.confirm()
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The metadata of a result."""
+        named = {"release": self.release.name} if self.release.name and not self.has_loose_files else {}
+        return labels_of(list(self.sources.values())) if self.sources else named
 
 
-def attach_views(
-    connection: "duckdb.DuckDBPyConnection", root_dir: StrPath, datasets: Iterable[str] = ()
+def attach(
+    connection: "DuckDBPyConnection",
+    release: Release,
+    datasets: Iterable[str] = (),
+    *,
+    words: Collection[str] | None = None,
+    unpublished: Unpublished | None = None,
+    temporary: bool = True,
 ) -> Views:
-    """Make temporary views of the files as they are now. One that cannot answer fails when it is queried."""
+    """Make the views, or with `words`, those that they name. One that cannot answer fails when queried."""
     import duckdb
 
-    views = Views(Root.at(root_dir))
-    for state in survey(views.root, datasets):
-        views.datasets.append(state.name)
-        for name, define in ((state.name, _records), (f"{state.name}_raw", _rows)):
+    there = sorted({*release.datasets, *release.awaited})
+    named = [datasets] if isinstance(datasets, str) else list(dict.fromkeys(datasets))
+    views = Views(release, named if named and "all" not in named else there)
+    for name in set(views.datasets) - set(there) if there else ["works"]:
+        release.dataset(name)  # which says what there is
+    create = f"CREATE OR REPLACE {'TEMP ' if temporary else ''}"
+    connection.execute("".join(f"{create}MACRO {head} AS {body};" for head, body in MACROS.items()))
+    for dataset in views.datasets:
+        _, _, *flat = names = view_names(dataset, there)
+        if words is not None:
+            names = [n for n in names if n.lower() in words or (n == dataset and set(flat) & set(words))]
+        for view in names:
+            start = f"{create}VIEW {duck.identifier(view)} AS "
             try:
-                query, version, warning = define(state)
-                query = query if state.files else _no_rows(connection, state)
-                connection.execute(f"CREATE OR REPLACE TEMP VIEW {identifier(name)} AS {query}")
-            except StaleIndexError as error:
-                views.refused[name] = str(error)
+                if view in flat and dataset in views.refused:
+                    raise views.refused[dataset]
+                connection.execute(start + _query(views, dataset, view, unpublished))
+            except SnapshotError as error:
+                views.refused[view] = type(error)(str(error))  # without the frames, which hold the release
             except duckdb.Error as error:
-                views.refused[name] = f"{str(error).splitlines()[0]}. {repair_advice(state)}"
-            else:
-                views.sources[name] = (state.name, version)
-                views.warnings |= {name: warning} if warning else {}
-            if name in views.refused:
-                _create_failing(connection, name, views.refused[name])
+                advice = views.sources[view].repair_advice() if view in views.sources else ""
+                views.refused[view] = StaleIndexError(f"{str(error).splitlines()[0]}. {advice}")
+            if view in views.refused:
+                _create_failing(connection, start, str(views.refused[view]))
     return views
 
 
-def _rows(state: DatasetState) -> tuple[str, object, str | None]:
-    """A view's query, the version of its files, and its warning."""
-    outputs = _converted(state)
-    mend = update_command(state.root, [state.name])
-    if state.files and not outputs:
-        raise StaleIndexError(f"{state.name} has no converted file. Run `{mend}`.")
-    warning = None
-    if left_out := len(state.files) - len(state.having(State.CONVERTED, State.VERIFIED)):
-        warning = (
-            f"{state.name}_raw is partial: {left_out:,} of {len(state.files):,} files are not converted. "
-            f"Run `{mend}`."
-        )
-    return _scan(state, (output.path for output in outputs)), outputs, warning
-
-
-def _records(state: DatasetState) -> tuple[str, object, str | None]:
-    found = assess(state)
-    catalog = found.catalog
-    if not found.status.fresh or catalog is None:
-        raise StaleIndexError(found.status.reason)
-    query = _scan(state, (file.path for file in catalog.files))
-    if catalog.counts.records < sum(file.rows for file in catalog.files):
-        hidden = Places.of(state.root, state.name).hidden(catalog.generation)
+def _query(views: Views, dataset: str, view: str, unpublished: Unpublished | None) -> str:
+    release = views.release
+    may_be_loose = view == f"{dataset}_raw" and dataset not in release.datasets
+    if may_be_loose and unpublished and (loose := unpublished(release.root, dataset)):
+        views.warnings.append(loose.warning)
+        views.has_loose_files = True
+        return f"FROM {duck.parquet_scan(loose.paths)}"
+    published = release.dataset(dataset)
+    catalog = published.catalog
+    if view == dataset:
+        hidden = published.places.hidden(catalog.generation)
         if not hidden.exists() or hash_file(hidden) != catalog.hidden_hash:
-            raise StaleIndexError(f"The index of {state.name} is damaged. Run `{index_command(state)}`.")
-        # NOT IN is a mark join, whose sides DuckDB never swaps. An anti join could hash the wide records.
-        place = "(file_index::BIGINT << 32) + file_row_number"
-        query += f" WHERE {place} NOT IN (SELECT place FROM {parquet_scan([hidden])})"
-    return query, catalog.fingerprint, found.status.partial
+            published.confirm()
+            raise published.damaged(f"{hidden} is not as it was written")
+    if (query := view_query(published, view)) is None:
+        path = FLAT_VIEWS[view].lists[-1]
+        raise InputError(f"The view {view} needs {path} of works. {published.widening_advice(path) or ''}")
+    views.sources[view] = published
+    views.warnings += [text for text in published.warnings if text not in views.warnings]
+    return query
 
 
-def _no_rows(connection: "duckdb.DuckDBPyConnection", state: DatasetState) -> str:
-    """For an empty manifest. DuckDB refuses an empty list of files."""
-    from snapshot_assets.convert.schema import arrow_schema, declared_columns
-
-    columns = state.record.columns if state.record else declared_columns(state.name)
-    connection.register(name := f"no {state.name}", arrow_schema(state.name, columns).empty_table())
-    return f"FROM {identifier(name)}"
-
-
-def _converted(state: DatasetState) -> list[Output]:
-    files = state.having(State.CONVERTED, State.VERIFIED)
-    return [output for file in files if file.receipt for output in file.receipt.outputs]
-
-
-def _scan(state: DatasetState, paths: Iterable[str]) -> str:
-    folder = state.root.parquet / state.name
-    return f"SELECT * FROM {parquet_scan(folder / path for path in paths)}"
-
-
-def _create_failing(connection: "duckdb.DuckDBPyConnection", name: str, message: str) -> None:
-    """The view fails as a query is bound, so the message comes whichever columns the query names.
+def _create_failing(connection: "DuckDBPyConnection", start: str, message: str) -> None:
+    """Make a view that fails as a query is bound, so the message comes whichever columns the query names.
 
     Creating a view binds it too, so a variable holds the error back for that moment.
     """
     connection.execute(f"""
         SET VARIABLE creating_a_view = true;
-        CREATE OR REPLACE TEMP VIEW {identifier(name)} AS SELECT * FROM query(
+        {start} SELECT * FROM query(
             CASE WHEN getvariable('creating_a_view') THEN 'SELECT NULL::VARCHAR AS id'
-            ELSE error({literal(message)}) END
+            ELSE error({duck.literal(message)}) END
         );
         RESET VARIABLE creating_a_view
     """)
+
+
+def duckdb_config(root: Root, workers: int | None, max_memory_mb: int | None) -> duck.DuckDBConfig:
+    """Limits for a query, which spills into the root if it may."""
+    settings = {"threads": workers, "memory_limit": f"{max_memory_mb}MiB" if max_memory_mb else None}
+    with suppress(OSError):  # by trying, since `os.access` calls every folder writable on Windows
+        if root.metadata.exists():
+            (probe := partial_path(root.spill / "probe")).touch()
+            probe.unlink()
+            settings["temp_directory"] = str(root.spill)
+    return duck.DuckDBConfig.resolve(settings)
+
+
+def connect(
+    release: Release, workers: int | None, max_memory_mb: int | None, unpublished: Unpublished | None = None
+) -> tuple["DuckDBPyConnection", Views]:
+    """A connection with every view, which keeps the release and its spill folder until it is closed."""
+    config = duckdb_config(release.root, workers, max_memory_mb)
+    with ExitStack() as stack:
+        connection = duck.open_connection(config, stack.enter_context(duck.spill_folder(config)))
+        views = attach(connection, release, unpublished=unpublished, temporary=False)
+
+        def release_name() -> str:
+            return views.release.name
+
+        # DuckDB drops a function when the last connection to its database closes.
+        connection.create_function("release_name", release_name, [], connection.sqltype("VARCHAR"))
+        finalize(release_name, stack.pop_all().close)
+    return connection, views

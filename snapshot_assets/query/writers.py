@@ -8,8 +8,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from snapshot_assets.core import duck
-from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.paths import Root
 from snapshot_assets.core.threads import in_order
 
 Writer = Callable[[Iterator[pa.Table], Path], None]
@@ -75,22 +73,3 @@ def _selected(
 
 
 WRITERS: dict[str, Writer] = {"parquet": write_parquet, "jsonl": write_jsonl, "csv": write_csv}
-SUFFIXES = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
-
-
-def format_of(target: Path, format: str | None) -> str:
-    name = format.lower() if format else SUFFIXES.get(target.suffix.lower(), "")
-    if name not in WRITERS:
-        problem = f"There is no format {format!r}" if format else f"The name {target.name} tells no format"
-        raise InputError(f"{problem}. Use .parquet, .jsonl or .csv, or --format {'|'.join(WRITERS)}.")
-    return name
-
-
-def refuse_to_replace(path: Path, root: Root, overwrite: bool) -> None:
-    ours = (root.raw, root.parquet, root.indexes, root.metadata)
-    if any(path.resolve().is_relative_to(folder.resolve()) for folder in ours):
-        raise InputError(f"{path} is among the mirror's own files. Write somewhere else.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")

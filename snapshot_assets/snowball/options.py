@@ -109,7 +109,7 @@ class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @classmethod
     def of(cls, **given: Any) -> "Options":
         """Options from keywords. None or an empty list leaves one unset, and a list may be one value."""
-        from snapshot_assets.index.catalog import root_of
+        from snapshot_assets.index.release import root_of
 
         known = {one.name: one for one in described()}
         if unknown := given.keys() - known.keys():

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.core.arrays import Ints, among, distinct, ints
-from snapshot_assets.query.corpus import Corpus
+from snapshot_assets.readers.corpus import Corpus
 from snapshot_assets.query.graph import Edges
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.work_table import WorkTable
@@ -26,7 +26,7 @@ class SnapshotSource:
     def __init__(self, root_dir: str, options: Options) -> None:
         self.graph = Corpus(root_dir).graph()
         self.schema = self.graph.schema
-        self.warnings = [self.graph.partial] if self.graph.partial else []
+        self.warnings = list(self.graph.warnings)
         self.question = Question(
             **options.settings,
             mode="snapshot",

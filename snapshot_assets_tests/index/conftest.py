@@ -1,9 +1,7 @@
-import shutil
-
 import pytest
 
 from snapshot_assets_tests.index.mirrors import publish
-from snapshot_assets_tests.support import part, work, write_dataset
+from snapshot_assets_tests.support import copy_root, part, work, write_dataset
 
 FILES = {
     part(1): [work(1, [2, 3]), work(2, [3], ids={"pmid": "https://pubmed.ncbi.nlm.nih.gov/77"})],
@@ -25,4 +23,4 @@ def _mirror(tmp_path_factory):
 @pytest.fixture
 def root(_mirror, tmp_path):
     """A private indexed mirror of `FILES`, an author and two countries, at an awkward path. W9 is deleted."""
-    return shutil.copytree(_mirror, tmp_path / "Zoë's [mirror] *")
+    return copy_root(_mirror, tmp_path / "Zoë's [mirror] *")

@@ -7,8 +7,8 @@ import pytest
 
 from snapshot_assets.core import duck
 from snapshot_assets.index import budget, build, merge, shards
-from snapshot_assets.query import reader
-from snapshot_assets.query.views import attach_views
+from snapshot_assets.parquet import rows
+from snapshot_assets.readers import attach_views
 from snapshot_assets_tests.support import verify_files, write_dataset
 
 
@@ -69,7 +69,7 @@ def tiny_pieces():
             (merge, "PIECE_KEYS", 2),
             (merge, "PART_KEYS", 3),
             (budget, "RANGE_SIZES", (4, 4)),
-            (reader, "FETCH_ROWS", 2),
+            (rows, "TABLE_BYTES", 1),
         ]:
             patch.setattr(module, name, value)
         yield

@@ -14,7 +14,8 @@ from snapshot_assets.index.build import build_indexes
 from snapshot_assets.index.catalog import Table
 from snapshot_assets.index.verify import verify_index
 from snapshot_assets.parquet import writer as layout
-from snapshot_assets.query.corpus import Corpus, PartialMirrorWarning
+from snapshot_assets.query.cautions import PartialMirrorWarning
+from snapshot_assets.query.corpus import Corpus
 from snapshot_assets.query.extract import extract
 from snapshot_assets.state.survey import State, survey
 from snapshot_assets.synthetic.narrow import write_narrow
@@ -31,6 +32,11 @@ from snapshot_assets_tests.index.mirrors import (
 from snapshot_assets_tests.support import cli, part, verify_files, work, write_dataset
 
 CITERS_OF_1 = [(4, 1), (5, 1)]
+
+
+def forget_indexes(root):
+    for folder in ("indexes", "releases"):
+        shutil.rmtree(root / folder)
 
 
 def works_of(report):
@@ -59,7 +65,7 @@ def test_a_release_reads_only_its_changed_files_and_leaves_nothing_behind(root, 
 
 
 def test_an_interrupted_build_resumes_from_its_shards(root, monkeypatch):
-    shutil.rmtree(root / "indexes")
+    forget_indexes(root)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(merge.Merger, "merge", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         build_indexes(root, "works")
@@ -72,7 +78,7 @@ def test_an_interrupted_build_resumes_from_its_shards(root, monkeypatch):
 def test_a_failed_file_refuses_its_dataset_alone(root):
     write_dataset(root, FILES | {part(4): [work(6, [1]), "{oops"]})
     verify_files(root)
-    shutil.rmtree(root / "indexes")
+    forget_indexes(root)
     output = cli("index", "--root-dir", root, exit_code=1).stderr
     assert "3 of 4 files are verified" in output and part(4) in output and "--allow-partial" in output
     assert Corpus(root).lookup("A1")["display_name"].to_pylist() == ["Ada"]
@@ -95,13 +101,13 @@ def test_every_result_of_a_partial_mirror_says_so(root, tmp_path):
     for result in (report, verify_index(root), extract(root, "W1", tmp_path / "out.csv")):
         assert notice in result.warnings
     with viewing(root) as (_, views):
-        assert views.warnings["works"] == notice and "1 of 4" in views.warnings["works_raw"]
+        assert views.warnings == [notice]
     assert not build_indexes(root).ok
 
     (tmp_path / "late.gz").rename(folder / part(4))
     verify_files(root)
-    with pytest.raises(StaleIndexError):
-        corpus.citing("W1")
+    with pytest.warns(PartialMirrorWarning):
+        assert pairs(corpus.citing("W1")) == CITERS_OF_1
     assert works_of(build_indexes(root)).partial is None
     assert pairs(corpus.citing("W1")) == [*CITERS_OF_1, (6, 1)]
 

@@ -1,24 +1,16 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
-import time
 
 import duckdb
 import pyarrow.parquet as pq
 import pytest
 
 from snapshot_assets.core.errors import InputError, StaleIndexError
-from snapshot_assets.core.paths import Root
-from snapshot_assets.index import freshness
 from snapshot_assets.index.build import build_indexes
 from snapshot_assets.index.verify import verify_index
-from snapshot_assets.query import reader
 from snapshot_assets.query.corpus import Corpus
-from snapshot_assets.source.layout import Layout
-from snapshot_assets.state.downloads import Ledger, write_ledger
-from snapshot_assets_tests.index.conftest import FILES
 from snapshot_assets_tests.index.mirrors import (
     flip_byte,
     numbers,
@@ -26,7 +18,6 @@ from snapshot_assets_tests.index.mirrors import (
     parquet_of,
     publish,
     viewing,
-    write_merges,
 )
 from snapshot_assets_tests.support import copy_writable, part, verify_files, work, write_dataset
 
@@ -83,59 +74,6 @@ def test_citations_by_doi_and_of_works_that_have_no_record(root):
     assert pairs(Corpus(root).citing(["10.1000/w3", "W99"])) == [(1, 3), (2, 3), (4, 99)]
 
 
-SWITCHING = Ledger(layout=Layout.JSONL, base="", manifest_hash="", files={}, switching=True)
-CHANGES = {
-    "a new file": lambda root: write_dataset(root, FILES | {part(4): [work(6)]}),
-    "a departed file": lambda root: write_dataset(root, {part(1): FILES[part(1)]}),
-    "a raw file overwritten": lambda root: (root / RAW / part(1)).write_bytes(b"other"),
-    "a Parquet file cut": lambda root: os.truncate(parquet_of(root, part(2)), 10),
-    "a Parquet file removed": lambda root: parquet_of(root, part(2)).unlink(),
-    "a receipt removed": lambda root: next(root.glob("*_metadata/receipts/works/*/*.json")).unlink(),
-    "a deletion": lambda root: (root / RAW / "deleted_ids.csv").write_text("work_id\nW1\n"),
-    "a first merge log": lambda root: write_merges(root, [(1, 2)]),
-    "an update begun": lambda root: write_ledger(Root.at(root), "works", SWITCHING),
-    "the indexes removed": lambda root: shutil.rmtree(root / "indexes/works"),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_long_lived_corpus_notices(root, monkeypatch, change):
-    monkeypatch.setattr(freshness, "QUIET_SECONDS", 0.05)
-    time.sleep(0.1)
-    corpus = Corpus(root)
-    assert corpus.reader("works") is corpus.reader("works")
-    CHANGES[change](root)
-    with pytest.raises(StaleIndexError, match="snapshot-assets index --root-dir"):
-        corpus.lookup("W1")
-    assert len(corpus.lookup("A1")) == 1
-
-
-def test_reads_during_an_update_fail_with_its_progress_and_then_follow_it(root):
-    corpus = Corpus(root)
-    write_dataset(root, FILES | {part(4): [work(6, [3])], part(5): [work(7)]})
-    with pytest.raises(StaleIndexError, match="3 of 5 files are verified"):
-        corpus.citing("W3")
-    verify_files(root)
-    build_indexes(root)
-    assert pairs(corpus.citing("W3")) == [(1, 3), (2, 3), (6, 3)]
-
-
-def test_a_search_that_an_update_overtakes_fails(root):
-    graph = Corpus(root).graph()
-    publish(root, FILES | {part(3): [work(5, title="Same ID, same row")]})
-    with pytest.raises(StaleIndexError, match="updated while"):
-        graph.citing([1])
-
-
-def test_a_fetch_that_an_update_overtakes_fails(root, monkeypatch):
-    monkeypatch.setattr(reader, "FETCH_ROWS", 2)
-    batches = Corpus(root).graph().fetch([1, 2, 3, 4, 5], workers=1)
-    next(batches)
-    publish(root, FILES | {part(3): [work(5, title="Same ID, same row")]})
-    with pytest.raises(StaleIndexError, match="updated while"):
-        list(batches)
-
-
 def test_a_fetch_checks_the_ids_that_it_read(tmp_path):
     publish(tmp_path, {part(1): [work(1)], part(2): [work(2)]})
     first, second = parquet_of(tmp_path, part(1)), parquet_of(tmp_path, part(2))
@@ -148,14 +86,14 @@ def test_a_fetch_checks_the_ids_that_it_read(tmp_path):
 
 def test_a_damaged_index_gives_an_error_and_the_command_mends_it(root):
     flip_byte(next(root.glob("indexes/works/tables-*/citers-*")), 0)
-    with pytest.raises(StaleIndexError, match=r"damaged.*snapshot-assets index"):
+    with pytest.raises(StaleIndexError, match=r"damaged.*sa.build_indexes"):
         Corpus(root).citing("W1")
     build_indexes(root)
     assert pairs(Corpus(root).citing("W1")) == [(4, 1), (5, 1)]
 
 
 def test_an_index_of_a_later_version_is_refused(root):
-    (root / "indexes/works/catalog.json").write_text('{"format": 99}')
+    next(root.glob("releases/*/indexes/works/catalog.json")).write_text('{"format": 99}')
     with pytest.raises(InputError, match="Upgrade"):
         Corpus(root).lookup("W1")
 
@@ -175,18 +113,15 @@ def test_readers_write_nothing_and_load_nothing_heavy(root, tmp_path):
     assert {path: path.stat().st_ctime_ns for path in [root, *root.rglob("*")]} == before
 
 
-def test_a_stale_view_fails_with_its_remedy_and_the_others_work(root):
-    write_dataset(root, FILES | {part(4): [work(1)]})
+def test_a_view_of_an_unpublished_dataset_fails_with_its_remedy_and_the_others_work(root):
+    write_dataset(root, {part(): [{"id": "https://openalex.org/S1"}]}, "sources")
     verify_files(root)
     with viewing(root) as (connection, views):
-        for query in ("SELECT title FROM works LIMIT 0", "SELECT count(*) FROM works"):
-            with pytest.raises(
-                duckdb.InvalidInputException, match=r"no longer matches.*snapshot-assets index"
-            ):
+        for query in ("SELECT display_name FROM sources LIMIT 0", "SELECT count(*) FROM sources"):
+            with pytest.raises(duckdb.InvalidInputException, match=r"not been built.*sa.build_indexes"):
                 connection.execute(query)
-        assert list(views.refused) == ["works"]
-        assert connection.sql("SELECT count(*) FROM works_raw, authors").fetchall() == [(7,)]
-        assert len(connection.sql("SHOW TABLES").fetchall()) == 6
+        assert list(views.refused) == ["sources"] and "sources_raw is in no release" in views.warnings[0]
+        assert connection.sql("SELECT count(*) FROM works_raw, sources_raw").fetchall() == [(6,)]
 
 
 def test_a_view_keeps_its_dates_and_hashes_no_record(root):
@@ -201,15 +136,6 @@ def test_a_view_keeps_its_dates_and_hashes_no_record(root):
         node = node["children"][0]
     assert node["extra_info"]["Join Type"] == "MARK"
     assert "place" in json.dumps(node["children"][1]) and "title" not in json.dumps(node["children"][1])
-
-
-def test_views_confirm_only_the_datasets_that_were_used(root):
-    with viewing(root) as (_, views):
-        publish(root, FILES | {part(4): [work(6)]})
-    views.confirm(["authors", "a_table_of_mine"])
-    for name in ("Works", "works_raw"):
-        with pytest.raises(StaleIndexError, match="updated while"):
-            views.confirm([name])
 
 
 @pytest.mark.parametrize("release", ["release-2026", "release-2023"])

@@ -47,7 +47,10 @@ def test_any_value_and_any_name_can_be_shown(mirror):
     assert "No rows" in cli("sql", "FROM works LIMIT 0", "--root-dir", mirror).stdout
 
 
-def test_a_long_result_is_cut_and_says_so(mirror):
+def test_a_result_is_whole_unless_a_limit_is_given(mirror):
+    assert len(sa.sql(mirror, "FROM range(2500)").records) == 2500
+    assert len(report("sql", mirror, "FROM range(2500)")["records"]) == 2500
+    assert "first 1,000 rows" in cli("sql", "FROM range(1001)", "--root-dir", mirror).stderr
     found = sa.sql(mirror, "SET VARIABLE n = 10_000_000_000; FROM range(getvariable('n'))", limit=3)
     assert (len(found.records), found.truncated) == (3, True)
     assert "first 3 rows" in found.warnings[0]
@@ -105,15 +108,16 @@ def test_a_result_cannot_replace_the_mirror_s_own_files(mirror):
     )
 
 
-def test_a_stale_index_is_refused_and_a_partial_one_says_so(root):
-    sa.run_all(build(root))
-    raw(root, part(2)).write_bytes(b"cut")
-    for query in ("SELECT count(*) FROM works", "SELECT title FROM works LIMIT 0"):
-        with pytest.raises(StaleIndexError, match="1 of 2 files are verified"):
+def test_an_unpublished_dataset_is_refused_and_a_partial_one_says_so(root):
+    raw(build(root), part(2)).write_bytes(b"cut")
+    assert not sa.run_all(root).ok
+    for query in ("SELECT count(*) FROM works", "SELECT title FROM works LIMIT 0", "FROM citations"):
+        with pytest.raises(StaleIndexError, match=r"failed.*allow_partial=True"):
             sa.sql(root, query)
     assert "works_raw is partial" in sa.sql(root, "SELECT count(*) FROM works_raw").warnings[0]
     sa.build_indexes(root, allow_partial=True)
-    assert "partial mirror" in sa.sql(root, "SELECT count(*) FROM WORKS").warnings[0]
+    for view in ("WORKS", "works_raw", "citations"):
+        assert "partial mirror" in sa.sql(root, f"SELECT count(*) FROM {view}").warnings[0]
 
 
 def test_a_query_may_hold_text_in_any_script(mirror):

@@ -98,16 +98,15 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(mirror, bucket, b, tmp_path
     assert (files_of(mirror), bucket.fetched_parts(), (tmp_path / "none").exists()) == (before, [], False)
 
 
-def test_a_change_that_only_the_etag_shows_stops_index_reads_until_it_arrives(mirror, bucket, b):
+def test_a_change_that_only_the_etag_shows_is_awaited_while_readers_keep_their_release(mirror, bucket, b):
     bucket.put(f"data/jsonl/works/{SAME_SIZE}", raw(b, SAME_SIZE).read_bytes())
-    goal = Goal.of(mirror, source=bucket.url)
+    goal, before = Goal.of(mirror, source=bucket.url), indexed_answers(mirror)
 
     update = begin_update(goal)
 
     (file,) = update.todo
     assert (file.source.path, file.state, file.has_raw) == (SAME_SIZE, State.MISSING, True)
-    with pytest.raises(StaleIndexError, match="3 of 4 files are verified"):
-        indexed_answers(mirror)
+    assert indexed_answers(mirror) == before
     assert bucket.name in refusal("all", mirror)
     assert not begin_update(goal, dry_run=True).switches
     for step in (Step.DOWNLOAD, Step.CONVERT, Step.VERIFY):

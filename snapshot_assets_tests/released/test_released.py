@@ -36,22 +36,24 @@ def assert_as_recorded(answers, stored):
         assert answer == recorded[question], question
 
 
-def test_they_answer_as_they_did_and_nothing_is_written(stored):
-    before = files_of(stored)
+def test_they_answer_as_they_did_and_nothing_is_converted_again(stored, caplog):
+    kept = ["snowball", "root/parquet", "root/openalex-snapshot_metadata/receipts"]
+    before = [files_of(stored / folder) for folder in kept]
     assert_as_recorded(ask(stored), stored)
     assert sa.status(stored / "root").next_command is None
-    assert files_of(stored) == before
+    assert [files_of(stored / folder) for folder in kept] == before
+    assert caplog.text.count("written by an earlier version") == 1
 
 
 def test_a_root_is_taken_as_done_and_passes_verification(stored):
     root = stored / "root"
-    before = files_of(root / "parquet"), files_of(root / "indexes")
+    before = files_of(root / "parquet")
     assert [tally.done for tally in sa.convert(root).datasets] == [0, 0]
     done = sa.run_all(root)
-    assert (done.problems, done.converted, done.indexed) == ((), 0, ())
+    assert (done.problems, done.converted) == ((), 0)
     for check in (sa.verify_download(root), sa.verify_convert(root, deep=True), sa.verify_index(root)):
         assert check.problems == ()
-    assert (files_of(root / "parquet"), files_of(root / "indexes")) == before
+    assert files_of(root / "parquet") == before
 
 
 def test_an_index_built_anew_from_its_parquet_answers_alike(stored):
