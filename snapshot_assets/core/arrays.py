@@ -67,6 +67,9 @@ def sort_pairs(keys: Ints, values: Ints) -> tuple[Ints, Ints]:
         keys, values = _sort_packed(keys - lowest, values, value_bits)
         keys += lowest
         return keys, values
+    if (least := int(values.min())) and key_bits + (int(values.max()) - least).bit_length() <= _PACKED_BITS:
+        keys, values = sort_pairs(keys, values - least)
+        return keys, values + least
     index_bits = len(keys).bit_length()
     leading = keys - lowest
     leading >>= max(0, key_bits + index_bits - _PACKED_BITS)

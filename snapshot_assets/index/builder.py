@@ -3,25 +3,27 @@
 import os
 import secrets
 import shutil
-import time
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from snapshot_assets.core.files import atomic_file, hash_file
+from snapshot_assets.core.files import hash_file, sync_folder
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.threads import in_order
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.catalog import Catalog, Counts, IndexedFile, Part, Places, Table, write_catalog
 from snapshot_assets.index.columns import ColumnFile
 from snapshot_assets.index.freshness import Assessment
-from snapshot_assets.index.merge import Merged, Merger, Task, summarise_notes
-from snapshot_assets.index.removals import Removals, read_removals
-from snapshot_assets.index.shards import Span, UnreadableError, runs_of, spans_of, stored_shards, write_shards
+from snapshot_assets.index.merge import Merger
+from snapshot_assets.index.record_keys import UnreadableError, tables_of
+from snapshot_assets.index.removals import Removals, sort_removals
+from snapshot_assets.index.shards import Span, spans_of, stored_shards, write_shards
+from snapshot_assets.index.tables import ShardNote, Shards
 from snapshot_assets.state.receipts import read_receipt, receipt_path
 from snapshot_assets.state.survey import DatasetState, State
 
@@ -44,25 +46,31 @@ class Builder:
         self.places = Places.of(state.root, state.name)
         self.generation = secrets.token_hex(6)
         self.folder = self.places.tables(self.generation)
-        self.tables: dict[Table, list[Part]] = {table: [] for table in Table}
-        self.counts: Counter[str] = Counter()
-        self._told_at = time.monotonic()
+        receipts = [file.receipt for file in state.having(State.VERIFIED) if file.receipt]
+        outputs = [(output, receipt) for receipt in receipts for output in receipt.outputs]
+        self.receipts = {output.path: receipt for output, receipt in outputs}
+        self.files = [
+            IndexedFile(output.path, output.rows, output.size, output.hash) for output, _ in outputs
+        ]
 
     def run(self, found: Assessment, reuse: bool) -> tuple[Catalog, int]:
-        """The published catalog, and how many Parquet files were read."""
-        receipts = [file.receipt for file in self.state.having(State.VERIFIED) if file.receipt]
-        files = [IndexedFile(output.path, output.rows) for receipt in receipts for output in receipt.outputs]
-        log.info(f"[index] dataset={self.state.name} files={len(files)} workers={self.budget.workers}")
+        """The catalog that it wrote, and how many Parquet files were read."""
+        dataset = self.state.name
+        log.info(f"[index] dataset={dataset} files={len(self.files)} workers={self.budget.workers}")
         # Once glibc has seen so large a block freed, it reuses memory instead of asking for fresh pages.
         np.empty(31 << 20, np.uint8)
-        removals = read_removals(self.state.removal_logs(), self.state.name)
         kept = found.catalog and self.places.tables(found.catalog.generation)
         for unfinished in set(self.places.folder.glob("tables-*")) - {kept}:
             shutil.rmtree(unfinished, ignore_errors=True)
         try:
             self.folder.mkdir(parents=True)
-            shards, files_read = self._shards([span for r in receipts for span in spans_of(r)], reuse)
-            catalog = self._merge(shards, files, removals, found)
+            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+                logs = self.state.removal_logs()
+                removals = sort_removals(logs, dataset, self.folder, Path(scratch), self.budget)
+                shards, files_read = self._shards(spans_of(dataset, self.files), reuse)
+                catalog = self._merge(shards, removals, found)
+            for folder in (self.folder, *([self.places.shards] if shards else [])):
+                sync_folder(folder)
         except BaseException:
             shutil.rmtree(self.folder, ignore_errors=True)
             raise
@@ -83,27 +91,26 @@ class Builder:
             phase(f"Reading {self.state.name}", len(spans)) as advance,
             closing(in_order(obtain, spans, self.budget.workers, ahead=64)) as results,
         ):
-            for done, (span, (result, was_read)) in enumerate(zip(spans, results, strict=True), 1):
+            for span, (result, was_read) in zip(spans, results, strict=True):
                 if isinstance(result, UnreadableError):
-                    unreadable[span.receipt.path] = str(result)
+                    unreadable[self.receipts[span.file.path].path] = str(result)
                     continue
                 shards += result
                 for shard in result:
                     _sync(shard.path)
-                read |= {span.output.path} if was_read else set()
+                read |= {span.file.path} if was_read else set()
                 advance(1)
-                self._tell(f"{done / len(spans):.0%} of the files are read")
         if unreadable:
             raise DamagedSourcesError(unreadable)
         return shards, len(read)
 
     def _read(self, span: Span) -> list[ColumnFile]:
-        root, receipt = self.state.root, span.receipt
-        parquet = root.parquet / receipt.dataset / span.output.path
+        root, receipt = self.state.root, self.receipts[span.file.path]
+        parquet = root.parquet / receipt.dataset / span.file.path
         try:
             verified_ns = receipt_path(root, receipt.dataset, receipt.path).stat().st_mtime_ns
             touched = span.start == 0 and parquet.stat().st_mtime_ns >= verified_ns
-            if touched and hash_file(parquet) != span.output.hash:
+            if touched and hash_file(parquet) != span.file.hash:
                 raise UnreadableError("it has changed since it was verified")
         except FileNotFoundError:
             raise UnreadableError("it has gone") from None
@@ -116,59 +123,40 @@ class Builder:
 
         return write_shards(self.places.shards, span, parquet, confirm)
 
-    def _merge(
-        self, shards: Sequence[ColumnFile], files: list[IndexedFile], removals: Removals, found: Assessment
-    ) -> Catalog:
-        ids, *others = runs_of(self.state.name)
-        keys = sum(shard.length(f"{table}.keys") for shard in shards for table in (ids, *others))
-        merger = Merger(shards, self.folder, self.budget.range_size(keys, len(shards)))
-        vocabulary, self.counts = summarise_notes(shards)
-        self._run("IDs", merger, [partial(merger.merge_ids, task, removals) for task in merger.ranges(ids)])
-        if others:
-            tasks = [
-                partial(merger.merge, task) for table in reversed(others) for task in merger.ranges(table)
-            ]
-            self._run("citations and DOIs", merger, [*tasks, *merger.row_tasks(vocabulary)])
-        for merged in merger.write_merges(removals):
-            self._keep(merged)
-        merger.write_hidden(hidden := self.places.hidden(self.generation), files)
+    def _merge(self, shards: Sequence[ColumnFile], removals: Removals, found: Assessment) -> Catalog:
+        bases = [0, *accumulate(shard.length("id") for shard in shards)]
+        parts = [Part(s.path.name, s.size, bases[n], bases[n + 1] - 1) for n, s in enumerate(shards)]
+        merger = Merger(Shards(self.places.shards, parts), self.files, removals, self.folder, self.budget)
+        counts = Counter(unreadable_references=sum(s.note(ShardNote).unreadable_references for s in shards))
+        tables: dict[Table, list[Part]] = {table: [] for table in Table}
+
+        def keep(table: Table, written: Sequence[Part]) -> None:
+            for part in written:
+                _sync(self.folder / part.name)
+                tables[table].append(part)
+
+        keep(Table.SURVIVORS, removals.survivors.parts)
+        keep(Table.ALIASES, removals.aliases.parts)
+        wanted = [Table.IDS, *tables_of(self.state.name)]
+        keys = sum(sum(merger.lengths(table)) for table in wanted)
+        with phase(f"Sorting the index of {self.state.name}", keys) as advance:
+            for table in wanted:
+                with closing(merger.merge(table)) as stretches:
+                    for merged in stretches:
+                        keep(table, merged.parts)
+                        counts.update(merged.counts)
+                        merger.hidden.add(merged.hidden)
+                        advance(merged.keys)
+        merger.hidden.write(hidden := self.places.hidden(self.generation))
         _sync(hidden)
-        bases = merger.bases.tolist()
         return Catalog(
             fingerprint=found.status.fingerprint,
             generation=self.generation,
-            files=files,
+            files=self.files,
             logs=found.logs,
-            shards=[Part(s.path.name, s.size, bases[n], bases[n + 1] - 1) for n, s in enumerate(shards)],
-            tables=self.tables,
+            shards=parts,
+            tables=tables,
             hidden_size=hidden.stat().st_size,
             hidden_hash=hash_file(hidden),
-            vocabulary=vocabulary,
-            counts=Counts(**self.counts),
+            counts=Counts(**counts),
         )
-
-    def _run(self, what: str, merger: Merger, tasks: Sequence[Task]) -> None:
-        with (
-            phase(f"Merging the {what} of {self.state.name}", len(tasks)) as advance,
-            closing(in_order(lambda task: list(task()), tasks, self.budget.workers, ahead=4)) as results,
-        ):
-            for done, parts in enumerate(results, 1):
-                for merged in parts:
-                    self._keep(merged)
-                    if merged.hidden is not None:
-                        merger.hide(merged.hidden)
-                advance(1)
-                self._tell(f"{done / len(tasks):.0%} of the {what} are merged")
-
-    def _keep(self, merged: Merged) -> None:
-        self.counts.update(merged.counts)
-        if merged.part:
-            _sync(self.folder / merged.part.name)
-            self.tables[merged.table].append(merged.part)
-
-    def _tell(self, progress: str) -> None:
-        """Leave word for readers, who are refused until the build ends."""
-        if time.monotonic() - self._told_at > 1:
-            self._told_at = time.monotonic()
-            with suppress(PermissionError), atomic_file(self.places.progress) as path:
-                path.write_text(progress)

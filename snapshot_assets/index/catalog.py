@@ -9,22 +9,22 @@ import xxhash
 from snapshot_assets.core.files import atomic_file, require_format
 from snapshot_assets.core.paths import Root
 
-FORMAT = 1
-TRAITS = ("publication_year", "type", "language", "is_retracted", "is_xpac")
+FORMAT = 2
+TRAITS = ("publication_year", "type", "language", "is_retracted", "is_pulled", "is_xpac")
 """The columns of works that a search filters by, without reading a record."""
-ROW_COLUMNS = ("id", "first_reference", "reference_count", *TRAITS)
-Vocabulary = dict[str, list[bool | int | str | None]]
-"""For each trait, the values that its codes stand for."""
 
 
 class Table(StrEnum):
     IDS = "ids"
     DOIS = "dois"
+    LOCATION_DOIS = "location_dois"
+    """The other DOIs that a work has on its locations, such as its preprint's."""
     PMIDS = "pmids"
+    TITLES = "titles"
+    EXTERNAL_IDS = "external_ids"
+    """The ORCIDs, RORs or ISSNs of a dataset that has them."""
     CITERS = "citers"
     """A cited ID to the positions of the works that cite it. The other direction is read from the shards."""
-    ROWS = "rows"
-    """A work's position to its ID, its traits, and where its shard has its references."""
     SURVIVORS = "survivors"
     """A merged ID to the ID at the end of its chain."""
     ALIASES = "aliases"
@@ -44,6 +44,8 @@ class IndexedFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     path: str
     """Below `parquet/<dataset>/`."""
     rows: int
+    size: int
+    hash: str
 
 
 class Log(msgspec.Struct, frozen=True):
@@ -74,7 +76,6 @@ class Catalog(msgspec.Struct, frozen=True, kw_only=True):
     tables: dict[Table, list[Part]]
     hidden_size: int
     hidden_hash: str
-    vocabulary: Vocabulary
     counts: Counts
 
 
@@ -126,11 +127,13 @@ def write_catalog(places: Places, catalog: Catalog) -> None:
 
 
 def read_catalog(places: Places) -> Catalog | None:
-    """A damaged catalog vouches for nothing, so the index is built again."""
+    """None if it is missing, damaged or of an earlier format. The index is then built again."""
     try:
         envelope = msgspec.json.decode(places.catalog.read_bytes(), type=_Envelope)
         require_format(places.catalog, envelope.format, FORMAT)
-        whole = xxhash.xxh3_64_hexdigest(bytes(envelope.catalog)) == envelope.hash
+        whole = (
+            envelope.format == FORMAT and xxhash.xxh3_64_hexdigest(bytes(envelope.catalog)) == envelope.hash
+        )
         return msgspec.json.decode(envelope.catalog, type=Catalog) if whole else None
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None

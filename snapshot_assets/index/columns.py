@@ -1,32 +1,33 @@
-"""The index's one kind of file: named columns of non-negative integers, readable at any row without decoding.
+"""The index's one kind of file: named columns of non-negative integers, readable at any row.
 
-A column takes as few bytes a value as its largest needs. Each block has a checksum, and a reader checks the
-blocks that it touches, so a damaged file gives an error and never a wrong number. The file is the columns'
-blocks, their checksums, a JSON footer, and the footer's length and hash.
+The file is the columns' packed blocks, a JSON footer, and the footer's length and hash. Each block ends in
+an XXH3 hash, seeded with its place and the file's name. Every read checks the blocks that it touches, so a
+damaged file gives an error and never a wrong number.
 """
 
 import mmap
-import os
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
-import numpy.typing as npt
-import xxhash
+from xxhash import xxh3_64_digest, xxh32_intdigest
 
-from snapshot_assets.core.arrays import Ints, ints
+from snapshot_assets.core.arrays import Ints, distinct, firsts
 from snapshot_assets.core.files import partial_path
+from snapshot_assets.index.packing import BLOCK, pack, pick, unpack
 
 T = TypeVar("T")
 
-BLOCK = 1024
-_TRAILER = struct.Struct("<QQ")
-# NumPy's integer types, from which each width is put together.
-_PIECES = {1: (1,), 2: (2,), 3: (2, 1), 4: (4,), 5: (4, 1), 6: (4, 2), 8: (8,)}
-_CHECKED_AT_ONCE = 4096
+SEGMENT = 128
+"""So many blocks share a width, so one large value widens only its neighbours."""
+_HASH_BYTES = 8
+_TRAILER = struct.Struct("<Q8s")
+_BLOCKS_AT_ONCE = 4096
 
 
 class DamagedFileError(Exception):
@@ -34,36 +35,29 @@ class DamagedFileError(Exception):
 
 
 class _Column(msgspec.Struct, array_like=True, gc=False):
-    offset: int
     length: int
-    width: int
+    starts: list[int]
+    """Of each segment."""
+    block_sizes: list[int]
 
 
-class _Footer(msgspec.Struct):
-    blocks: int
+class _Footer(msgspec.Struct, gc=False):
     columns: dict[str, _Column]
     note: msgspec.Raw
 
 
-def write_columns(
-    path: Path, columns: Mapping[str, Ints], note: object = None, searchable: Collection[str] = ()
-) -> int:
-    """Write the file, and return its size. Only `searchable` columns can be given to `search`."""
-    partial = partial_path(path)
-    places, sums, blocks = {}, [], 0
+def _seed(path: Path) -> int:
+    return xxh32_intdigest(path.name.encode()) << 31
+
+
+def write_columns(path: Path, columns: Mapping[str, Ints], note: object = None) -> int:
+    """Write the file, and return its size."""
+    partial, seed = partial_path(path), _seed(path)
     try:
         with partial.open("wb") as file:
-            for name, values in columns.items():
-                largest = int(values.max(initial=0))
-                width = 8 if name in searchable else next(w for w in _PIECES if largest < 256**w)
-                words = _narrowed(values, width)
-                file.write(words.data)
-                places[name] = _Column(blocks * BLOCK, len(values), width)
-                sums.append(_checksums(words, np.arange(blocks, blocks + len(words))))
-                blocks += len(words)
-            footer = msgspec.json.encode({"blocks": blocks, "columns": places, "note": note})
-            trailer = _TRAILER.pack(len(footer), xxhash.xxh3_64_intdigest(footer))
-            file.write(np.concatenate(sums).tobytes() + footer + trailer)
+            places = {name: _write_column(file, values, seed) for name, values in columns.items()}
+            footer = msgspec.json.encode({"columns": places, "note": note})
+            file.write(footer + _TRAILER.pack(len(footer), xxh3_64_digest(footer, seed + file.tell())))
             size = file.tell()
         partial.replace(path)
     finally:
@@ -71,53 +65,47 @@ def write_columns(
     return size
 
 
-def _narrowed(values: Ints, width: int) -> Ints:
-    """Rows of one block each. A value is read as eight bytes, so the last is followed by spare ones."""
-    words = np.zeros(((len(values) * width + 8) // BLOCK + 1, BLOCK // 8), "<i8")
-    done = 0
-    for piece in _PIECES[width]:
-        target = np.ndarray(len(values), f"<u{piece}", words.data, done, (width,))
-        target[:] = values >> 8 * done if done else values
-        done += piece
-    return words
+def _write_column(file: BinaryIO, values: Ints, seed: int) -> _Column:
+    column = _Column(len(values), [], [])
+    for first in range(0, len(values), SEGMENT * BLOCK):
+        packed = pack(values[first : first + SEGMENT * BLOCK])
+        start, size = file.tell(), packed.shape[1] + _HASH_BYTES
+        hashes = b"".join(map(xxh3_64_digest, packed, range(seed + start, 1 << 64, size)))
+        file.write(np.hstack([packed, np.frombuffer(hashes, np.uint8).reshape(len(packed), -1)]).data)
+        column.starts.append(start)
+        column.block_sizes.append(size)
+    return column
 
 
-def _checksums(words: Ints, numbers: Ints) -> Ints:
-    """The block's number is part of its sum, so a block that was moved or zeroed fails too."""
-    return ints(words.sum(axis=1) + numbers + 1)
-
-
-def _widened(values: Ints, width: int, out: Ints | None = None) -> Ints:
-    return np.bitwise_and(values, (1 << min(8 * width, 63)) - 1, out=out)
+def key_columns(keys: Ints) -> dict[str, Ints]:
+    """Sorted keys as the first of each block, and the gaps between them, which take far fewer bits."""
+    gaps = np.empty_like(keys)
+    np.subtract(keys[1:], keys[:-1], out=gaps[1:])
+    gaps[::BLOCK] = 0
+    return {"fences": keys[::BLOCK], "gaps": gaps}
 
 
 class ColumnFile:
-    """A file's footer, and plain reads of whole runs. It keeps no file open."""
+    """It holds only the footer: no file stays open, and no page stays mapped."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        with self.open() as file:
-            self.size = os.fstat(file.fileno()).st_size
-            self._footer = self._read_footer(file)
-            self._opened(file)
+        self.path, self._seed = path, _seed(path)
+        with self._mapped() as content:
+            self.size, end = len(content), len(content) - _TRAILER.size
+            length, digest = _TRAILER.unpack(content[-_TRAILER.size :].rjust(_TRAILER.size))
+            if (
+                length > end
+                or xxh3_64_digest(content[end - length : end], self._seed + end - length) != digest
+            ):
+                raise DamagedFileError(path)
+            self._footer = msgspec.json.decode(content[end - length : end], type=_Footer)
 
-    def _opened(self, file: BinaryIO) -> None:
-        pass
-
-    def _read_footer(self, file: BinaryIO) -> _Footer:
-        if self.size > _TRAILER.size:
-            file.seek(self.size - _TRAILER.size)
-            length, digest = _TRAILER.unpack(file.read(_TRAILER.size))
-            if length < self.size - _TRAILER.size:
-                file.seek(self.size - _TRAILER.size - length)
-                if xxhash.xxh3_64_intdigest(content := file.read(length)) == digest:
-                    footer = msgspec.json.decode(content, type=_Footer)
-                    if self.size == footer.blocks * (BLOCK + 8) + length + _TRAILER.size:
-                        return footer
-        raise DamagedFileError(self.path)
-
-    def open(self) -> BinaryIO:
-        return self.path.open("rb", buffering=0)
+    def _mapped(self) -> mmap.mmap:
+        with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123 - a search opens thousands
+            try:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except ValueError:  # it is empty
+                raise DamagedFileError(self.path) from None
 
     def __contains__(self, name: str) -> bool:
         return name in self._footer.columns
@@ -128,63 +116,85 @@ class ColumnFile:
     def note(self, kind: type[T]) -> T:
         return msgspec.json.decode(self._footer.note, type=kind)
 
-    def check(self) -> None:
-        """Check every block. Do this before `read`, which checks none."""
-        blocks = self._footer.blocks
-        with self.open() as file:
-            file.seek(blocks * BLOCK)
-            sums = np.frombuffer(file.read(blocks * 8), "<i8")
-            file.seek(0)
-            for first in range(0, blocks, _CHECKED_AT_ONCE):
-                numbers = np.arange(first, min(blocks, first + _CHECKED_AT_ONCE))
-                words = np.frombuffer(file.read(len(numbers) * BLOCK), "<i8").reshape(-1, BLOCK // 8)
-                if (_checksums(words, numbers) != sums[numbers]).any():
+    def blocks(self, name: str, numbers: Iterable[int]) -> list[bytes]:
+        """Some blocks of a column, each checked against its hash."""
+        column, blocks = self._footer.columns[name], []
+        with self._mapped() as content:
+            for number in numbers:
+                size = column.block_sizes[number // SEGMENT]
+                start = column.starts[number // SEGMENT] + number % SEGMENT * size
+                end = start + size - _HASH_BYTES
+                blocks.append(block := content[start:end])
+                if xxh3_64_digest(block, self._seed + start) != content[end : start + size]:
                     raise DamagedFileError(self.path)
+        return blocks
 
-    def read(self, name: str) -> Ints:
-        values = np.empty(self.length(name), np.int64)
-        with self.open() as file:
-            self.read_into(file, name, 0, values)
-        return values
+    def check(self) -> None:
+        """Check every block."""
+        for name, column in self._footer.columns.items():
+            numbers = range(-(-column.length // BLOCK))
+            for first in numbers[::SEGMENT]:
+                self.blocks(name, numbers[first : first + SEGMENT])
 
-    def read_into(self, file: BinaryIO, name: str, start: int, out: Ints) -> None:
-        column = self._footer.columns[name]
-        file.seek(column.offset + start * column.width)
-        content = file.read(len(out) * column.width + 8)
-        _widened(np.ndarray(len(out), "<i8", content, 0, (column.width,)), column.width, out)
-
-
-class MappedFile(ColumnFile):
-    """Checked reads of scattered rows. The pages that they touch leave memory with this object."""
-
-    def _opened(self, file: BinaryIO) -> None:
-        blocks = self._footer.blocks
-        self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._words: Ints = np.ndarray((blocks, BLOCK // 8), "<i8", self._map)
-        self._sums: Ints = np.ndarray(blocks, "<i8", self._map, blocks * BLOCK)
-
-    def _view(self, column: _Column) -> Ints:
-        return np.ndarray(column.length, "<i8", self._map, column.offset, (column.width,))
+    def read(self, name: str, start: int = 0, end: int | None = None) -> Ints:
+        """The rows from `start` up to `end`."""
+        end = self.length(name) if end is None else end
+        values = unpack(self.blocks(name, range(start // BLOCK, -(-end // BLOCK))))
+        return values.reshape(-1)[start % BLOCK :][: end - start]
 
     def take(self, name: str, rows: Ints) -> Ints:
-        column = self._footer.columns[name]
-        starts = rows * column.width + column.offset
-        touched = np.zeros(self._footer.blocks, bool)
-        touched[starts // BLOCK] = touched[(starts + (column.width - 1)) // BLOCK] = True
-        self._check_blocks(touched.nonzero()[0])
-        return _widened(self._view(column)[rows], column.width)
+        return take(lambda _: self, np.zeros_like(rows), name, rows)
 
-    def search(self, name: str, values: Ints) -> tuple[npt.NDArray[np.intp], Ints]:
-        """Which of the values a sorted column holds, and in which rows."""
-        column = self._footer.columns[name]
-        rows = np.minimum(self._view(column).searchsorted(values), column.length - 1)
-        # A search ends between two neighbours. If both are whole it is right, whatever else it passed.
-        self.take(name, np.maximum(rows - 1, 0))
-        found = (self.take(name, rows) == values).nonzero()[0]
-        return found, rows[found]
+    def take_with_next(self, name: str, rows: Ints) -> tuple[Ints, Ints]:
+        return take_with_next(lambda _: self, np.zeros_like(rows), name, rows)
 
-    def _check_blocks(self, blocks: Ints) -> None:
-        for first in range(0, len(blocks), _CHECKED_AT_ONCE):
-            numbers = blocks[first : first + _CHECKED_AT_ONCE]
-            if (_checksums(self._words[numbers], numbers) != self._sums[numbers]).any():
-                raise DamagedFileError(self.path)
+    def keys(self, start: int = 0, end: int | None = None, fences: Ints | None = None) -> Ints:
+        """The keys that `key_columns` stored, from the start of a block up to the row `end`."""
+        keys = self.read("gaps", start, end)
+        fences = self.read("fences") if fences is None else fences
+        return _summed(keys, fences[start // BLOCK :][: -(-len(keys) // BLOCK)])
+
+    def search(self, wanted: Ints) -> tuple[Ints, Ints]:
+        """Which of some sorted values are among its keys, which must be distinct, and in which rows."""
+        fences = self.read("fences")
+        numbers = distinct(np.maximum(fences.searchsorted(wanted, "right") - 1, 0))
+        gaps = unpack(self.blocks("gaps", numbers.tolist())).reshape(-1)
+        filling = max(0, (numbers[-1] + 1) * BLOCK - self.length("gaps"))
+        keys = _summed(gaps[: len(gaps) - filling], fences[numbers])
+        places = keys.searchsorted(wanted)
+        found = np.flatnonzero(keys.take(places, mode="clip") == wanted)
+        return found, numbers[places[found] // BLOCK] * BLOCK + places[found] % BLOCK
+
+
+def _summed(gaps: Ints, fences: Ints) -> Ints:
+    """Turn blocks of gaps into keys, in place."""
+    if len(gaps):
+        lasts = fences + np.add.reduceat(gaps, np.arange(0, len(gaps), BLOCK))
+        gaps[::BLOCK] = fences - np.append(0, lasts[:-1])
+    return gaps.cumsum(out=gaps)
+
+
+def take(file_of: Callable[[int], ColumnFile], files: Ints, name: str, rows: Ints) -> Ints:
+    """One column at these rows of these numbered files. It is quickest when both ascend.
+
+    The blocks of many files are decoded together, since a search needs only a few rows of each.
+    """
+    values, numbers = np.empty(len(rows), np.int64), rows // BLOCK
+    bounds = np.append(np.flatnonzero(firsts(files, numbers)), len(rows))
+    for first, last in pairwise([*range(0, len(bounds) - 1, _BLOCKS_AT_ONCE), len(bounds) - 1]):
+        heads, inside = bounds[first:last], slice(bounds[first], bounds[last])
+        blocks = []
+        for file, own in groupby(
+            zip(files[heads].tolist(), numbers[heads].tolist(), strict=True), itemgetter(0)
+        ):
+            blocks += file_of(file).blocks(name, map(itemgetter(1), own))
+        values[inside] = pick(blocks, np.diff(bounds[first : last + 1]), rows[inside] & (BLOCK - 1))
+    return values
+
+
+def take_with_next(
+    file_of: Callable[[int], ColumnFile], files: Ints, name: str, rows: Ints
+) -> tuple[Ints, Ints]:
+    """Like `take`, with the value of the row after each."""
+    both = take(file_of, files.repeat(2), name, np.stack([rows, rows + 1], axis=1).reshape(-1))
+    return both[::2], both[1::2]

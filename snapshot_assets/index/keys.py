@@ -1,4 +1,4 @@
-"""Columns of IDs, DOIs and PMIDs as int64 keys.
+"""Columns of IDs, DOIs, PMIDs and titles as int64 keys.
 
 The usual spellings are read in bulk, and any other goes through `core.identifiers`. A key that is
 no number is a 61-bit hash of its text, above all numbers.
@@ -28,6 +28,7 @@ FIRST_TEXT_KEY = 1 << 61
 NO_KEY = 1 << 62
 """Stands for a null."""
 _MOST_DIGITS = 18
+_STEM_BITS = 40
 
 
 def work_urls(numbers: npt.ArrayLike) -> pa.Array:
@@ -78,7 +79,13 @@ def doi_keys(dois: pa.Array) -> Ints:
     return keys
 
 
-def text_keys(texts: Sequence[str]) -> Ints:
+def stem_keys(stems: pa.Array) -> Ints:
+    """Short hashes of the stems of titles. They only propose works, whose titles are then compared."""
+    keys = text_keys(stems) & ((1 << _STEM_BITS) - 1)
+    return np.where(flags(stems.is_valid()), keys, NO_KEY) if stems.null_count else keys
+
+
+def text_keys(texts: pa.Array | Sequence[str]) -> Ints:
     starts, ends, data = _buffers(as_strings(texts))
     return _hashes(data, starts, ends)
 

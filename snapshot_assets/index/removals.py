@@ -1,116 +1,90 @@
-"""The logs of deleted and merged IDs."""
+"""Turns the logs of deleted and merged IDs into tables. They are sorted on disk, whatever their length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from snapshot_assets.core.arrays import Ints, Mask, among, distinct, firsts, joined, sort_pairs
-from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.identifiers import LETTERS, OPENALEX
-from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, flags, id_keys
+from snapshot_assets.core.arrays import Ints, Mask, among, distinct, firsts, ints, joined
+from snapshot_assets.index.budget import Budget
+from snapshot_assets.index.removal_logs import deleted_ids, merged_ids
+from snapshot_assets.index.sorted_table import Rows, SortedTable, write_part
+from snapshot_assets.index.sorter import Sorter, rejoined
 
-_AT_ONCE = 1 << 18
+_LEAST_BYTES_A_ROW = 8
 
 
 @dataclass(frozen=True)
 class Removals:
-    deleted: Ints
-    """Sorted, as `merged` is."""
-    merged: Ints
-    survivors: Ints
-    """For each of `merged`, the end of its chain."""
+    deleted: SortedTable
+    survivors: SortedTable
+    """From a merged ID to the end of its chain."""
+    aliases: SortedTable
+    """The same, the other way."""
 
     def gone(self, keys: Ints) -> Mask:
-        return among(keys, self.deleted) | among(keys, self.merged)
+        return np.asarray(self.deleted.count(keys) + self.survivors.count(keys) > 0)
 
 
-def read_removals(logs: Sequence[Path], dataset: str) -> Removals:
-    """Logs sort by date, and where they disagree about an ID, the last word stands.
+def sort_removals(
+    logs: Sequence[Path], dataset: str, folder: Path, scratch: Path, budget: Budget
+) -> Removals:
+    """The tables of merges are written to `folder`, and all else to `scratch`.
 
-    They have tens of millions of rows, so few whole copies are held at once.
+    Where the logs disagree about an ID, the last word stands.
     """
-    deletions = [path for path in logs if path.name.startswith("deleted_ids")]
-    old, new = _columns([path for path in logs if path not in deletions], dataset, ["id", "merge_into_id"])
-    old, logged = _last_words(old, new)
-    new = new[logged]
-    chained = _in_chains(old, new)
-    new[chained] = _chain_ends(old[chained], new[chained], logged[chained])
-    moved = old != new
-    (deleted,) = _columns(deletions, dataset, [f"{dataset.removesuffix('s')}_id"])
-    deleted.sort()
-    return Removals(deleted, old[moved], new[moved])
+    rows = sum(log.stat().st_size for log in logs) // _LEAST_BYTES_A_ROW
+    sorter = Sorter(scratch, budget.workers, budget.rows_at_once(rows) // 2)  # its rows are wider
+    deleted = _table(sorter, scratch / "deleted", deleted_ids(logs, dataset))
+    merges = _table(sorter, scratch / "merges", merged_ids(logs, dataset), _last_words)
+    moved = ((old[old != new], new[old != new]) for old, new in _followed(sorter, merges, 0))
+    survivors = _table(sorter, folder / "survivors", moved)
+    return Removals(
+        deleted, survivors, _table(sorter, folder / "aliases", (rows[::-1] for rows in survivors))
+    )
 
 
-def _columns(logs: Sequence[Path], dataset: str, wanted: list[str]) -> list[Ints]:
-    columns = [bytearray() for _ in wanted]  # which grow in place
-    for path in logs:
-        for batch in _read(path, dataset, wanted):
-            for column, keys in zip(columns, batch, strict=True):
-                column += keys.data
-    return [np.frombuffer(column, np.int64) for column in columns]
+def _table(
+    sorter: Sorter, stem: Path, rows: Iterable[Rows], choose: Callable[[Rows], Rows] | None = None
+) -> SortedTable:
+    """`choose` sees all the rows of a key together."""
+    parts = sorter.sort(
+        rejoined(rows, sorter.size),
+        lambda batch: batch,
+        lambda name, part: write_part(Path(f"{stem}-{name}.part"), choose(part) if choose else part),
+        whole_keys=choose is not None,
+    )
+    return SortedTable(stem.parent, list(chain.from_iterable(parts)))
 
 
-def _read(path: Path, dataset: str, wanted: list[str]) -> Iterator[list[Ints]]:
-    from pyarrow import csv
-
-    remedy = "Fetch it again with `snapshot-assets download`, or mend it."
-    try:
-        with csv.open_csv(path) as reader:
-            names = {name.strip().lower(): name for name in reader.schema.names}
-        if missing := [name for name in wanted if name not in names]:
-            raise InputError(f"{path} has no column {missing[0]}, only {', '.join(names)[:200]!r}. {remedy}")
-        types = {names[name]: pa.string() for name in wanted}
-        options = csv.ConvertOptions(
-            include_columns=list(types), column_types=types, strings_can_be_null=True, null_values=[""]
-        )
-        with csv.open_csv(path, convert_options=options) as reader:
-            for batch in reader:
-                columns = [_keys(column, dataset, path) for column in batch.columns]
-                whole = np.logical_and.reduce([keys != NO_KEY for keys in columns])
-                yield [keys[whole] for keys in columns]
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        if "Empty CSV file" not in str(error):
-            raise InputError(f"{path} cannot be read: {error}. {remedy}") from None
+def _last_words(rows: Rows) -> Rows:
+    last = np.roll(firsts(rows[0]), -1)
+    return tuple(column[last] for column in rows)
 
 
-def _keys(texts: pa.Array, dataset: str, path: Path) -> Ints:
-    texts = pc.ascii_trim_whitespace(texts)
-    if letter := LETTERS.get(dataset):
-        for short, lead in ((pc.starts_with(texts, letter), ""), (pc.ascii_is_decimal(texts), letter)):
-            if flags(short).any():
-                texts = pc.if_else(short, pc.binary_replace_slice(texts, 0, 0, OPENALEX + lead), texts)
-    keys = id_keys(texts, dataset)
-    if letter and len(foreign := np.flatnonzero((keys >= FIRST_TEXT_KEY) & (keys != NO_KEY))):
-        raise InputError(
-            f"{path} lists {texts[foreign[0]].as_py()[:80]!r}, which is no ID of {dataset}. Mend that line."
-        )
-    return keys
+def _followed(sorter: Sorter, merges: SortedTable, depth: int) -> Iterator[Rows]:
+    """Each merged ID with the end of its chain, in any order.
+
+    Only a merge of an ID that is itself a target makes a chain longer. Those are fewer, so they are followed
+    first, in the same way, until they fit in memory or only long chains and circles are left.
+    """
+    if (length := merges.length()) > sorter.size:
+        by_target = _table(sorter, sorter.folder / f"targets{depth}", ((new, old) for old, new, _ in merges))
+        links = (_merges_of(distinct(targets), merges) for targets, _ in by_target)
+        inner = _table(sorter, sorter.folder / f"inner{depth}", links, _last_words)
+        if inner.length() < 0.9 * length:
+            ends = _table(sorter, sorter.folder / f"ends{depth}", _followed(sorter, inner, depth + 1))
+            yield from ((old, ends.translate(targets)) for targets, old in by_target)
+            return
+    old, new, logged = map(joined, zip((ints([]),) * 3, *merges, strict=True))
+    yield old, _chain_ends(old, new, logged)
 
 
-def _last_words(old: Ints, new: Ints) -> tuple[Ints, Ints]:
-    """The IDs that are merged into another, sorted, and the last row that says so for each."""
-    merged, rows = sort_pairs(old, np.arange(len(old)))
-    if not (moved := (old != new)[rows]).all():
-        merged = merged[moved]
-        rows = rows[moved]
-    last = np.roll(firsts(merged), -1)
-    merged = merged[last]
-    return merged, rows[last]
-
-
-def _in_chains(old: Ints, new: Ints) -> Ints:
-    """The merges whose target was merged again, and those of such targets."""
-    found = []
-    for start in range(0, len(new), _AT_ONCE):
-        targets = new[start : start + _AT_ONCE]
-        targets, rows = sort_pairs(targets, np.arange(len(targets)))  # sorted, they are found far sooner
-        goes_on = among(targets, old)
-        found += [rows[goes_on] + start, old.searchsorted(targets[goes_on])]
-    return distinct(joined(found))
+def _merges_of(ids: Ints, merges: SortedTable) -> Rows:
+    which, targets = merges.probe(ids)
+    return ids[which], targets, merges.probe(ids[which], 1)[1]
 
 
 def _chain_ends(old: Ints, new: Ints, logged: Ints) -> Ints:

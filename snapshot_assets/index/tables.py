@@ -1,20 +1,53 @@
-"""Reads one build of an index: from keys to positions, and from positions to what is kept of each work."""
+"""Reads one build of an index: from keys to positions, and from positions to what is kept of each record."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import pyarrow as pa
 
-from snapshot_assets.core.arrays import Ints, ints, joined, ranges, sort_pairs, spread
+from snapshot_assets.core.arrays import Ints, firsts, ints, joined, ranges, sort_pairs
 from snapshot_assets.core.identifiers import bare_doi, doi_candidates
-from snapshot_assets.index.catalog import Catalog, Part, Places, Table
-from snapshot_assets.index.columns import MappedFile
+from snapshot_assets.index.catalog import TRAITS, Catalog, Part, Places, Table
+from snapshot_assets.index.columns import ColumnFile, take, take_with_next
 from snapshot_assets.index.keys import text_keys
+from snapshot_assets.index.sorted_table import Rows, SortedTable
+
+Vocabulary = dict[str, list[bool | int | str | None]]
+_TRAIT_TYPES = {"publication_year": pa.int64(), "type": pa.string(), "language": pa.string()}
+
+
+class ShardNote(msgspec.Struct):
+    vocabulary: Vocabulary
+    """The values of each trait. A work's `traits` is a number with one digit for each, the first lowest."""
+    unreadable_references: int
+
+
+class Shards:
+    """The shards of a build, read by position."""
+
+    def __init__(self, folder: Path, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        self.file = cache(lambda number: ColumnFile(folder / parts[number].name))
+        self._bases = ints([part.first for part in parts])
+
+    def locate(self, positions: Ints) -> tuple[Ints, Ints, Ints]:
+        """The positions in ascending order: the place of each in `positions`, its shard, and its row."""
+        ordered, order = sort_pairs(positions, np.arange(len(positions)))
+        shards = self._bases.searchsorted(ordered, "right") - 1
+        return order, shards, ordered - self._bases[shards]
+
+    def take(self, name: str, positions: Ints) -> Ints:
+        order, shards, rows = self.locate(positions)
+        return _placed(take(self.file, shards, name, rows), order)
 
 
 class Tables:
-    """The tables that a catalog names, in the folder that holds that catalog.
+    """The tables and shards that a catalog names, in the folder that holds that catalog.
 
     A missing or damaged file raises `FileNotFoundError` or `DamagedFileError` inside `reading()`.
     """
@@ -25,92 +58,89 @@ class Tables:
         catalog: Catalog,
         reading: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        self.catalog = catalog
-        self._places = Places(folder)
-        self._tables = self._places.tables(catalog.generation)
+        places = Places(folder)
+        self.shards = Shards(places.shards, catalog.shards)
+        self._tables = {
+            table: SortedTable(places.tables(catalog.generation), catalog.tables.get(table, []))
+            for table in Table
+        }
         self._reading = reading
 
-    def _matches(self, table: Table, keys: Ints) -> Iterator[tuple[MappedFile, Ints, Ints, Ints]]:
-        """For each part: which of the keys it has, where their values start, and how many there are."""
-        parts = self.catalog.tables[table]
-        if not parts:
-            return
-        ordered, order = sort_pairs(np.maximum(keys, 0), np.arange(len(keys)))
-        ordered, order = ordered[keys[order] >= 0], order[keys[order] >= 0]
-        starts = ordered.searchsorted([part.first for part in parts])
-        ends = ordered.searchsorted([part.last for part in parts], "right")
-        for number in np.flatnonzero(starts < ends):
-            inside = slice(starts[number], ends[number])
-            file = MappedFile(self._tables / parts[number].name)
-            found, rows = file.search("keys", ordered[inside])
-            if "starts" in file:
-                first = file.take("starts", rows)
-                yield file, order[inside][found], first, file.take("starts", rows + 1) - first
-            else:
-                yield file, order[inside][found], rows, np.ones(len(rows), np.int64)
-
     def probe(self, table: Table, keys: Ints) -> tuple[Ints, Ints]:
-        """Every value of these keys, and for each, the place of its key in `keys`."""
-        which, values = [], []
+        """For every value of these keys: the place of its key in `keys`, and the value."""
         with self._reading():
-            for file, found, starts, counts in self._matches(table, keys):
-                which.append(np.repeat(found, counts))
-                values.append(file.take("values", ranges(starts, counts)))
-        return joined(which), joined(values)
+            return self._tables[table].probe(keys)
 
     def count(self, table: Table, keys: Ints) -> Ints:
-        totals = np.zeros(len(keys), np.int64)
         with self._reading():
-            for _, found, _, counts in self._matches(table, keys):
-                totals[found] += counts
-        return totals
+            return self._tables[table].count(keys)
+
+    def pairs(self, table: Table) -> Iterator[Rows]:
+        """All the keys and values of a table, sorted by key, a part at a time."""
+        with self._reading():
+            yield from self._tables[table]
 
     def survivors(self, keys: Ints) -> Ints:
-        which, survivors = self.probe(Table.SURVIVORS, keys)
-        keys = keys.copy()
-        keys[which] = survivors
-        return keys
+        with self._reading():
+            return self._tables[Table.SURVIVORS].translate(keys)
 
     def probe_dois(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
         """Like `probe`, for DOIs as typed. Each is matched by the first of its readings that finds a work."""
         typed = {entry: doi for entry, text in enumerate(texts) if (doi := bare_doi(text)).startswith("10.")}
-        found, positions = self.probe(Table.DOIS, text_keys(list(typed.values())))
+        found, positions = self._probe_bare_dois(list(typed.values()))
         which = ints(list(typed))[found]
         missed = np.delete(np.arange(len(texts)), which).tolist()
         readings = [(n, doi) for n in missed for doi in doi_candidates(texts[n]) if doi != typed.get(n)]
-        found, more = self.probe(Table.DOIS, text_keys([doi for _, doi in readings]))
-        found, more = sort_pairs(found, more)
+        found, more = sort_pairs(*self._probe_bare_dois([doi for _, doi in readings]))
         entries = ints([entry for entry, _ in readings])[found]
         earliest = found == found[entries.searchsorted(entries)]
         return joined([which, entries[earliest]]), joined([positions, more[earliest]])
 
-    def work_columns(self, positions: Ints, names: Sequence[str]) -> dict[str, Ints]:
-        """Some of `ROW_COLUMNS` for the works at these positions."""
-        parts = self.catalog.tables[Table.ROWS]
-        ordered, order = sort_pairs(positions, np.arange(len(positions)))
-        columns = {name: np.empty(len(positions), np.int64) for name in names}
-        with self._reading():
-            for number, inside in spread(ordered, _bounds(parts)):
-                file = MappedFile(self._tables / parts[number].name)
-                for name, values in columns.items():
-                    values[order[inside]] = file.take(name, ordered[inside] - parts[number].first)
-        return columns
+    def _probe_bare_dois(self, dois: Sequence[str]) -> tuple[Ints, Ints]:
+        """A location's DOI counts only where no work has it as its own."""
+        keys = text_keys(dois)
+        which, positions = self.probe(Table.DOIS, keys)
+        missed = np.delete(np.arange(len(keys)), which)
+        found, more = self.probe(Table.LOCATION_DOIS, keys[missed])
+        return joined([which, missed[found]]), joined([positions, more])
 
-    def work_ids(self, positions: Ints) -> Ints:
-        return self.work_columns(positions, ["id"])["id"]
+    def ids_at(self, positions: Ints) -> Ints:
+        with self._reading():
+            return self.shards.take("id", positions)
+
+    def traits(self, positions: Ints) -> dict[str, pa.Array]:
+        """The `TRAITS` of the works at these positions."""
+        order, shards, rows = self.shards.locate(positions)
+        first = firsts(shards)
+        with self._reading():
+            digits = _placed(take(self.shards.file, shards, "traits", rows), order)
+            notes = [self.shards.file(number).note(ShardNote) for number in shards[first].tolist()]
+        note_of, traits = _placed(first.cumsum() - 1, order), {}
+        for name in TRAITS:
+            words = [note.vocabulary[name] for note in notes]
+            sizes = ints(list(map(len, words)))
+            digits, codes = np.divmod(digits, sizes[note_of])
+            known = pa.array(list(chain.from_iterable(words)), _TRAIT_TYPES.get(name, pa.bool_()))
+            traits[name] = known.take(codes + (sizes.cumsum() - sizes)[note_of])
+        return traits
+
+    def reference_counts(self, positions: Ints) -> Ints:
+        order, shards, rows = self.shards.locate(positions)
+        with self._reading():
+            starts, ends = take_with_next(self.shards.file, shards, "first_reference", rows)
+        return _placed(ends - starts, order)
 
     def references(self, positions: Ints) -> tuple[Ints, Ints]:
         """Like `probe`: what the works at these positions list, repeats and merged IDs included."""
-        shards = self.catalog.shards
-        ordered, order = sort_pairs(positions, np.arange(len(positions)))
-        starts, counts = self.work_columns(ordered, ["first_reference", "reference_count"]).values()
-        cited = ranges(starts, counts)  # rows of the shards, which their values then replace
+        order, shards, rows = self.shards.locate(positions)
         with self._reading():
-            for number, inside in spread(np.repeat(ordered, counts), _bounds(shards)):
-                file = MappedFile(self._places.shards / shards[number].name)
-                cited[inside] = file.take("references", cited[inside])
-        return np.repeat(order, counts), cited
+            starts, ends = take_with_next(self.shards.file, shards, "first_reference", rows)
+            counts = ends - starts
+            cited = take(self.shards.file, shards.repeat(counts), Table.CITERS, ranges(starts, counts))
+        return order.repeat(counts), cited
 
 
-def _bounds(parts: Sequence[Part]) -> Ints:
-    return ints([0, *(part.last + 1 for part in parts)])
+def _placed(values: Ints, places: Ints) -> Ints:
+    placed = np.empty_like(values)
+    placed[places] = values
+    return placed

@@ -9,11 +9,9 @@ import pyarrow as pa
 
 from snapshot_assets.core.arrays import Ints, Mask, distinct, distinct_pairs, ints, joined
 from snapshot_assets.core.identifiers import PLACEHOLDER
-from snapshot_assets.index.catalog import TRAITS, Table
-from snapshot_assets.index.keys import FIRST_TEXT_KEY
+from snapshot_assets.index.catalog import Table
+from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, as_strings, stem_keys
 from snapshot_assets.query.reader import IndexReader
-
-_TRAIT_TYPES = dict(zip(TRAITS, (pa.int64(), pa.string(), pa.string(), pa.bool_(), pa.bool_()), strict=True))
 
 
 class Edges(NamedTuple):
@@ -37,6 +35,11 @@ class Graph:
     def schema(self) -> pa.Schema:
         return self._reader.schema
 
+    @property
+    def size(self) -> int:
+        """How many works it has."""
+        return self._reader.catalog.counts.records
+
     def survivors(self, ids: npt.ArrayLike) -> Ints:
         return self._reader.tables.survivors(ints(ids))
 
@@ -53,11 +56,29 @@ class Graph:
         numbers = ints(pmids)
         return self._grouped(len(numbers), *self._reader.tables.probe(Table.PMIDS, numbers))
 
-    def _grouped(self, count: int, which: Ints, positions: Ints) -> list[list[int]]:
-        which, ids = distinct_pairs(which, self._reader.tables.work_ids(positions))
-        works: list[list[int]] = [[] for _ in range(count)]
+    def title_stem_counts(self, stems: pa.Array) -> Ints:
+        """How many works `by_title_stem` has for each stem. None of them is read."""
+        return self._reader.tables.count(Table.TITLES, stem_keys(as_strings(stems)))
+
+    def by_title_stem(self, stems: pa.Array, most: int | None = None) -> tuple[Ints, Ints]:
+        """The works whose titles may have these stems: the place of each one's stem, ascending, and its ID.
+
+        A stem with more than `most` works gives none. Now and then a work is there by chance.
+        """
+        keys = stem_keys(as_strings(stems))
+        if most is not None:
+            keys[self._reader.tables.count(Table.TITLES, keys) > most] = NO_KEY
+        return self._works(*self._reader.tables.probe(Table.TITLES, keys))
+
+    def _works(self, which: Ints, positions: Ints) -> tuple[Ints, Ints]:
+        which, ids = distinct_pairs(which, self._reader.tables.ids_at(positions))
         nodes = _can_be_node(ids)
-        for entry, number in zip(which[nodes].tolist(), ids[nodes].tolist(), strict=True):
+        return which[nodes], ids[nodes]
+
+    def _grouped(self, count: int, which: Ints, positions: Ints) -> list[list[int]]:
+        which, ids = self._works(which, positions)
+        works: list[list[int]] = [[] for _ in range(count)]
+        for entry, number in zip(which.tolist(), ids.tolist(), strict=True):
             works[entry].append(number)
         return works
 
@@ -71,12 +92,7 @@ class Graph:
     def entries(self, ids: npt.ArrayLike) -> pa.Table:
         """`id` and the traits that a search filters by, for the works that it has, ascending."""
         numbers, positions = self._locate(ids)
-        vocabulary = self._reader.catalog.vocabulary
-        traits = {
-            name: pa.array(vocabulary[name], _TRAIT_TYPES[name]).take(codes)
-            for name, codes in self._reader.tables.work_columns(positions, TRAITS).items()
-        }
-        return pa.table({"id": numbers, **traits})
+        return pa.table({"id": numbers, **self._reader.tables.traits(positions)})
 
     def citing(self, ids: npt.ArrayLike) -> Edges:
         """The citations of these works, under their own IDs or any that were merged into them."""
@@ -86,7 +102,7 @@ class Graph:
         numbers = numbers[self.survivors(numbers) == numbers]
         owners, aliases = self._reader.tables.probe(Table.ALIASES, numbers)
         which, positions = self._reader.tables.probe(Table.CITERS, joined([numbers, aliases]))
-        return self._reader.tables.work_ids(positions), joined([numbers, numbers[owners]])[which]
+        return self._reader.tables.ids_at(positions), joined([numbers, numbers[owners]])[which]
 
     def cited(self, ids: npt.ArrayLike) -> Edges:
         """The references of these works. A target may be unknown, deleted or the placeholder."""
@@ -95,7 +111,16 @@ class Graph:
         which, targets = distinct_pairs(which, self.survivors(targets))
         return Edges(numbers[which], targets)
 
+    def reference_counts(self, ids: npt.ArrayLike) -> Ints:
+        """How long each work's list of references is, repeats included. No list is read."""
+        numbers = ints(ids)
+        which, positions = self._reader.tables.probe(Table.IDS, numbers)
+        counts = np.zeros(len(numbers), np.int64)
+        counts[which] = self._reader.tables.reference_counts(positions)
+        return counts
+
     def citer_counts(self, ids: npt.ArrayLike) -> Ints:
+        """How many works cite each."""
         numbers = ints(ids)
         counts = self._reader.tables.count(Table.CITERS, numbers)
         counts[self.survivors(numbers) != numbers] = 0

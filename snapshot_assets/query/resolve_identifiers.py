@@ -87,7 +87,7 @@ class Wanted:
             by_pmid = reader.tables.probe(Table.PMIDS, ints(list(self._pmids.values())))
             by_doi = reader.tables.probe_dois(list(self._others.values()))
             for asked, (which, positions) in ((self._pmids, by_pmid), (self._others, by_doi)):
-                found.append(Found(ints(list(asked))[which], reader.tables.work_ids(positions), positions))
+                found.append(Found(ints(list(asked))[which], reader.tables.ids_at(positions), positions))
         # An ID that is text is tried as typed, and then as OpenAlex spells such IDs.
         names = self._others | self._names.get(reader.dataset, {})
         spellings: list[Callable[[str], str]] = [short_id]

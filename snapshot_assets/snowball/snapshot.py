@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.core.arrays import Ints, among, distinct, ints
-from snapshot_assets.readers.corpus import Corpus
 from snapshot_assets.query.graph import Edges
+from snapshot_assets.readers.corpus import Corpus
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.work_table import WorkTable
 from snapshot_assets.snowball.options import Options

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.convert.citations import citations
-from snapshot_assets.convert.schema import arrow_schema, declared_columns, schema_version
+from snapshot_assets.convert.schema import Columns, arrow_schema, declared_columns, schema_version
 from snapshot_assets.core.files import atomic_file, hash_file
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.paths import Root, StrPath
@@ -36,7 +36,9 @@ from snapshot_assets.synthetic.works import LANGUAGES, TYPES
 
 KEPT = """id doi title publication_year ids language type cited_by_count is_retracted is_pulled is_xpac
     referenced_works updated_date"""
-COLUMNS = {name: shape for name, shape in declared_columns("works").items() if name in KEPT.split()} | {
+COLUMNS: Columns = {
+    name: shape for name, shape in declared_columns("works").items() if name in KEPT.split()
+} | {
     "authorships": [{"author": {"display_name": "text"}, "raw_author_name": "text"}],
     "locations": [{"doi": "text"}],
 }

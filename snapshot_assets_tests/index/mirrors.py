@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from snapshot_assets.core import duck
-from snapshot_assets.index import budget, build, merge, shards
+from snapshot_assets.index import budget, build, columns, packing, record_keys, shards, sorter
 from snapshot_assets.parquet import rows
 from snapshot_assets.readers import attach_views
 from snapshot_assets_tests.support import verify_files, write_dataset
@@ -62,13 +62,15 @@ def tiny_pieces():
     with pytest.MonkeyPatch.context() as patch:
         for module, name, value in [
             (shards, "SPAN_ROWS", 5),
-            (shards, "BATCH_ROWS", 2),
-            (shards, "SHARD_VALUES", 6),
-            (shards, "FENCE", 2),
-            (merge, "FENCE", 2),
-            (merge, "PIECE_KEYS", 2),
-            (merge, "PART_KEYS", 3),
-            (budget, "RANGE_SIZES", (4, 4)),
+            (record_keys, "BATCH_ROWS", 2),
+            (shards, "SHARD_VALUES", 12),
+            (packing, "BLOCK", 8),
+            (columns, "BLOCK", 8),
+            (sorter, "BLOCK", 8),
+            (columns, "SEGMENT", 2),
+            (sorter, "PIECE_KEYS", 2),
+            (sorter, "PART_KEYS", 6),
+            (budget, "SORT_SIZES", (8, 8)),
             (rows, "TABLE_BYTES", 1),
         ]:
             patch.setattr(module, name, value)

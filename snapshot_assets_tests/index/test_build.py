@@ -167,9 +167,9 @@ def test_odd_ids_and_references_are_kept_or_counted(tmp_path):
     assert verify_index(tmp_path).ok
 
 
+@tiny_pieces()
 def test_the_citers_of_one_work_are_never_sorted_at_once(tmp_path):
-    with tiny_pieces():
-        publish(tmp_path, {part(): [work(n, [500, n + 1000]) for n in range(1, 61)]})
+    publish(tmp_path, {part(): [work(n, [500, n + 1000]) for n in range(1, 61)]})
     corpus = Corpus(tmp_path)
     parts = corpus.reader("works").catalog.tables[Table.CITERS]
     assert sum(part.first <= 500 <= part.last for part in parts) >= 60 / 8
@@ -187,7 +187,7 @@ def test_builds_at_once_take_turns(root):
 
 def test_memory_bounds_the_workers_and_their_ranges():
     assert (Budget.of(64, 3000).workers, Budget.of(64, 100).workers) == (8, 1)
-    assert Budget.of(8, 3000).range_size(3 * 10**9, 4000) * 8 * budget._BYTES_A_KEY < 3000 << 20
+    assert Budget.of(8, 3000).rows_at_once(3 * 10**9) * 8 * budget._BYTES_A_ROW < 3000 << 20
 
 
 def test_one_long_file_is_shared_out_across_its_row_groups(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from snapshot_assets.query.corpus import Corpus
 from snapshot_assets.query.extract import extract
 from snapshot_assets.references import id_file as idfile
 from snapshot_assets.references.id_file import read_identifiers
-from snapshot_assets_tests.index.mirrors import parquet_of, publish, tiny_pieces, url
+from snapshot_assets_tests.index.mirrors import parquet_of, publish, url
 from snapshot_assets_tests.support import cli, part, work
 
 SICI = "10.1577/1548-8659(1981)110<446:EOTOFR>2.0.CO;2"
@@ -19,11 +19,11 @@ def lines_of(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def test_each_format_holds_the_same_records(root, tmp_path):
+def test_each_format_holds_the_same_records(root, tmp_path, monkeypatch):
     asked = ["W1", "10.1000/w3", "W5", "W1"]
-    with tiny_pieces():
-        for name in ("out.parquet", "out.JSONL", "out.csv"):
-            cli("extract", *asked, "--root-dir", root, "--output", tmp_path / name)
+    monkeypatch.setattr("snapshot_assets.parquet.rows.TABLE_BYTES", 1)
+    for name in ("out.parquet", "out.JSONL", "out.csv"):
+        cli("extract", *asked, "--root-dir", root, "--output", tmp_path / name)
     records = Corpus(root).lookup(asked).to_pylist()
     assert pq.read_table(tmp_path / "out.parquet").to_pylist() == records
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:

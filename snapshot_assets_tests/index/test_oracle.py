@@ -1,11 +1,13 @@
 """Indexes and views against plain Python, built afresh and then updated."""
 
+import shutil
 from datetime import datetime
 
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from snapshot_assets.core.identifiers import PLACEHOLDER
+from snapshot_assets.core.paths import Root
 from snapshot_assets.index.verify import verify_index
 from snapshot_assets.query.corpus import Corpus
 from snapshot_assets_tests.index.mirrors import pairs, publish, tiny_pieces, url, viewing, write_merges
@@ -25,6 +27,7 @@ records = st.builds(
     updated_date=st.sampled_from([None, "1960-01-01", "2026-01-01", "2026-01-01T00:00:00.000001"]),
     publication_year=st.sampled_from([None, -5, 2020]),
     type=st.sampled_from([None, "article", "book"]),
+    is_pulled=st.sampled_from([None, True, False]),
     is_xpac=st.sampled_from([None, True, False]),
 )
 files = st.dictionaries(
@@ -63,7 +66,7 @@ def check(root, release, deleted, merged):
     graph = corpus.graph()
     assert graph.has(IDS).tolist() == [number in nodes for number in IDS]
     assert graph.citer_counts(IDS).tolist() == [sum(target == n for _, target in edges) for n in IDS]
-    traits = ["publication_year", "type", "language", "is_retracted", "is_xpac"]
+    traits = ["publication_year", "type", "language", "is_retracted", "is_pulled", "is_xpac"]
     assert graph.entries(IDS).to_pylist() == [{"id": n} | {t: live[n].get(t) for t in traits} for n in nodes]
     others = {number: live[number]["ids"] or {} for number in nodes}
     assert graph.by_doi(DOIS) == [
@@ -95,6 +98,7 @@ def test_every_reader_agrees_with_the_oracle(tmp_path_factory, releases):
             }
             release = dict(list(release.items())[drop_first:]) | changed
             deleted |= newly_deleted
+            shutil.rmtree(Root.at(root).metadata / "logs", ignore_errors=True)  # so the log may shrink
             write_merges(root, merged.items())
             assert publish(root, release, deleted=deleted).datasets[0].files_read == len(changed)
             check(root, release, deleted, merged)

@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from snapshot_assets.index import merge, removals, shards
+from snapshot_assets.index import hidden, merge, record_keys, removals, tables
 from snapshot_assets.index.build import build_indexes
 from snapshot_assets.index.verify import verify_index
 from snapshot_assets.query.corpus import Corpus
@@ -13,7 +13,7 @@ from snapshot_assets_tests.support import cli, part, work
 
 
 @pytest.mark.parametrize(
-    "pattern", ["shards/*", "tables-*/ids-*", "tables-*/rows-*", "tables-*/hidden*", "catalog.json"]
+    "pattern", ["shards/*", "tables-*/ids-*", "tables-*/titles-*", "tables-*/hidden*", "catalog.json"]
 )
 @pytest.mark.parametrize(
     "damage", [lambda path: flip_byte(path, 40), lambda path: os.truncate(path, 9), os.unlink]
@@ -31,24 +31,29 @@ def test_damage_is_found_refused_and_mended(root, pattern, damage):
 
 
 def nothing_hidden(original):
-    return lambda self, positions: np.zeros(len(positions), bool)
+    return lambda self, start, end: np.zeros(end - start, bool)
+
+
+def first_key_lost(original):
+    return lambda *arguments: tuple(column[1:] for column in original(*arguments))
 
 
 def oldest_wins(original):
-    return lambda *arguments: -original(*arguments)
+    return lambda self, name, positions: -original(self, name, positions)
 
 
 def keys_off_by_one(original):
-    return lambda pmids: np.minimum(original(pmids) + 1, shards.NO_KEY)
+    return lambda pmids: np.minimum(original(pmids) + 1, record_keys.NO_KEY)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "cause"),
     [
-        (merge.Merger, "_is_hidden", nothing_hidden, "differs from the Parquet"),
-        (merge, "take_updated", oldest_wins, "hides the newest"),
+        (merge.Merger, "_load", first_key_lost, "differs from the Parquet"),
+        (hidden.HiddenRows, "between", nothing_hidden, "differs from the Parquet"),
+        (tables.Shards, "take", oldest_wins, "hides the newest"),
         (removals.Removals, "gone", lambda _: lambda self, keys: keys < 0, "deleted or merged"),
-        (shards, "pmid_keys", keys_off_by_one, "differ from that file"),
+        (record_keys, "pmid_keys", keys_off_by_one, "differ from that file"),
     ],
 )
 def test_an_index_that_is_whole_but_wrong_fails(root, monkeypatch, owner, name, fault, cause):

@@ -1,0 +1,88 @@
+"""A table on disk that maps keys to values. It is cut by key into files, which are its *parts*."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from snapshot_assets.core.arrays import Ints, firsts, joined, ranges, sort_pairs
+from snapshot_assets.index.catalog import Part
+from snapshot_assets.index.columns import ColumnFile, key_columns, write_columns
+
+Rows = tuple[Ints, ...]
+"""Columns of one length: keys, and then any values."""
+
+
+def write_part(path: Path, rows: Rows) -> list[Part]:
+    """Store sorted rows, if there are any. Each key is stored once."""
+    keys, *values = rows
+    if not len(keys):
+        return []
+    columns = {f"values{number}": column for number, column in enumerate(values)}
+    if not (first := firsts(keys)).all():
+        starts = np.flatnonzero(first)
+        columns["repeats"] = np.append(starts, len(keys)) - np.arange(len(starts) + 1)  # before each key
+        keys = keys[starts]
+    size = write_columns(path, key_columns(keys) | columns, note=len(values))
+    return [Part(path.name, size, int(keys[0]), int(keys[-1]))]
+
+
+def read_part(file: ColumnFile) -> Rows:
+    keys = file.keys()
+    if "repeats" in file:
+        keys = keys.repeat(np.diff(file.read("repeats")) + 1)
+    return keys, *(file.read(f"values{number}") for number in range(file.note(int)))
+
+
+@dataclass(frozen=True)
+class SortedTable:
+    folder: Path
+    parts: Sequence[Part]
+
+    def __iter__(self) -> Iterator[Rows]:
+        return (read_part(ColumnFile(self.folder / part.name)) for part in self.parts)
+
+    def length(self) -> int:
+        return sum(ColumnFile(self.folder / part.name).length("values0") for part in self.parts)
+
+    def probe(self, keys: Ints, column: int = 0) -> tuple[Ints, Ints]:
+        """For every value of these keys: the place of its key in `keys`, and the value."""
+        which, values = [], []
+        for file, found, starts, counts in self._matches(keys):
+            which.append(found.repeat(counts))
+            values.append(file.take(f"values{column}", ranges(starts, counts)))
+        return joined(which), joined(values)
+
+    def count(self, keys: Ints) -> Ints:
+        """How many rows each key has."""
+        totals = np.zeros(len(keys), np.int64)
+        for _, found, _, counts in self._matches(keys):
+            totals[found] += counts
+        return totals
+
+    def translate(self, keys: Ints) -> Ints:
+        """Each key's value, or where it has none, the key itself."""
+        which, values = self.probe(keys)
+        keys = keys.copy()
+        keys[which] = values
+        return keys
+
+    def _matches(self, keys: Ints) -> Iterator[tuple[ColumnFile, Ints, Ints, Ints]]:
+        """For each part: which of the keys it has, where their values start, and how many there are."""
+        if not self.parts:
+            return
+        order = np.flatnonzero(keys >= 0)
+        ordered = keys[order]
+        if (ordered[1:] < ordered[:-1]).any():
+            ordered, order = sort_pairs(ordered, order)
+        starts = ordered.searchsorted([part.first for part in self.parts])
+        ends = ordered.searchsorted([part.last for part in self.parts], "right")
+        for number in np.flatnonzero(starts < ends).tolist():
+            inside = slice(starts[number], ends[number])
+            file = ColumnFile(self.folder / self.parts[number].name)
+            found, rows = file.search(ordered[inside])
+            before, after = np.zeros((2, len(rows)), np.int64)
+            if "repeats" in file:
+                before, after = file.take_with_next("repeats", rows)
+            yield file, order[inside][found], rows + before, after - before + 1
