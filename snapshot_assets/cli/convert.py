@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.option(
     "--input-file", "input_files", multiple=True, type=options.FILE, help="Only this raw file. Repeatable."
 )
+@options.columns
 @options.split_size
 @click.option(
     "--auto-repair",

@@ -32,6 +32,7 @@ def _source(without: str) -> options.Decorator:
 
 
 _update = options.together(
+    options.columns,
     click.option(
         "--discard-raw/--no-discard-raw",
         default=None,
@@ -69,6 +70,7 @@ def run_all(**arguments: Any) -> "Report":
     Examples:
       snapshot-assets all --root-dir /data
       snapshot-assets all --root-dir /data --source s3://openalex --discard-raw
+      snapshot-assets all --root-dir ~/openalex --source s3://openalex --dataset works --columns graph
     """
     from snapshot_assets.mirror.pipeline import run_all
 

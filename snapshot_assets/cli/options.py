@@ -69,7 +69,8 @@ release = click.option(
 source_format = click.option(
     "--source-format",
     type=click.Choice(["jsonl", "parquet"], case_sensitive=False),
-    help="Which raw files to use. Fixed at a dataset's first conversion.  [default: jsonl]",
+    help="Which raw files to use. Fixed at a dataset's first conversion.  "
+    "[default: jsonl, or parquet for works with fewer --columns]",
 )
 performance_config = click.option(
     "--performance-config",
@@ -89,6 +90,11 @@ profile = together(
         type=click.IntRange(min=LEAST_WORKER_MB),
         help="Memory for each worker, in every stratum.",
     ),
+)
+columns = click.option(
+    "--columns",
+    metavar="SET",
+    help="What to keep of works: graph, screening, all, or columns a,b.c  [default: the root's, or all]",
 )
 split_size = click.option(
     "--split-size",

@@ -25,6 +25,7 @@ from snapshot_assets.convert.schema import (
     Shape,
     arrow_schema,
     arrow_type,
+    narrow,
     narrowed_objects,
 )
 from snapshot_assets.convert.strict_json import ArrowReader, Reader, RefusedLinesError, Span, parse_fitting
@@ -53,7 +54,7 @@ def line_spans(block: bytes, most: int = -1) -> list[Span]:
 class Converter:
     """Blocks go to a strict reader as they are, and those that it refuses are mended first.
 
-    `compiled` uses the kernels, which take half a second to load. `columns` are those read for `kept`.
+    `compiled` uses the kernels, which take half a second to load.
     """
 
     def __init__(
@@ -63,7 +64,8 @@ class Converter:
         self.drift: Counter[str] = Counter()
         self.surrogates = 0
         self.mended_blocks = 0
-        self._columns = columns
+        self._columns = columns = narrow(columns, kept)
+        self._types = {name: arrow_type(shape) for name, shape in columns.items()}
         self._has_index = dataset == "works" and INDEX in columns
         self._cites = dataset == "works" and kept.holds("citation")
         self._narrowed = narrowed_objects(kept)
@@ -134,7 +136,7 @@ class Converter:
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             try:
                 if name in self._columns:
-                    arrays[name] = recast(column, self._columns[name])
+                    arrays[name] = recast(column, self._columns[name], self._types[name])
                 elif column.null_count < len(column):
                     refused.append(name)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -144,7 +146,7 @@ class Converter:
             mended, odd = self._read_mended(list(as_records(batch.select(refused))))
             arrays = mended | arrays
         for name in self._columns.keys() - arrays.keys():
-            arrays[name] = pa.nulls(len(batch), arrow_type(self._columns[name]))
+            arrays[name] = pa.nulls(len(batch), self._types[name])
         return self._finish(arrays, odd)
 
     def _read_clean(self, reader: Reader, block: bytes, spans: list[Span]) -> tuple[Arrays, Abstracts | None]:

@@ -9,24 +9,49 @@ import msgspec
 
 from snapshot_assets.convert.abstracts import read_abstract
 from snapshot_assets.convert.coerce_json import decode_record, replace_surrogates
-from snapshot_assets.convert.schema import EXTRA, INDEX, added_columns, pointer_step
+from snapshot_assets.convert.schema import (
+    EXTRA,
+    INDEX,
+    added_columns,
+    field_path,
+    narrowed_objects,
+    pointer_step,
+)
+from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 
 
-def differences(dataset: str, line: bytes, row: dict[str, Any]) -> Iterator[str]:
-    """The JSON Pointers at which a value was lost, changed or invented."""
+def differences(
+    dataset: str, line: bytes, row: dict[str, Any], kept: ColumnSet = EVERYTHING
+) -> Iterator[str]:
+    """The JSON Pointers at which a kept value was lost, changed or invented."""
     record = decode_record(line)
     extra = decode_record(row[EXTRA].encode()) if row[EXTRA] else {}
-    stored = {name: value for name, value in row.items() if name not in added_columns(dataset)}
+    added = added_columns(dataset, kept)
+    stored = {name: value for name, value in row.items() if name not in added}
     if dataset == "works":
         index, text = record.pop(INDEX, None), None
-        if index is not None:
+        if index is not None and (INDEX in row or "abstract" in row):
             fields = msgspec.json.decode(replace_surrogates(line)[0], type=dict[str, msgspec.Raw])
             index, text = read_abstract(index if isinstance(index, str) else bytes(fields[INDEX]).decode())
-        if stored.pop(INDEX) != index:
+        if stored.pop(INDEX, index) != index:
             yield f"/{INDEX}"
-        if row["abstract"] != text:
+        if row.get("abstract", text) != text:
             yield "/abstract"
-    yield from _differences(record, stored, extra, "")
+    yield from _differences(record if kept.is_all else _kept_part(record, kept, ""), stored, extra, "")
+
+
+def _kept_part(value: Any, kept: ColumnSet, path: str) -> Any:
+    narrowed = narrowed_objects(kept)
+    if path not in narrowed or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_kept_part(item, kept, path) for item in value]
+    paths = {name: field_path(path, name) for name in value if name and "." not in name}
+    return {
+        name: _kept_part(value[name], kept, own)
+        for name, own in paths.items()
+        if own in narrowed or (own in kept.paths and own not in ("abstract", "citation"))
+    }
 
 
 def _differences(source: Any, stored: Any, extra: dict[str, Any], pointer: str) -> Iterator[str]:

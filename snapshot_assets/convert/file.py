@@ -5,19 +5,21 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 
 import pyarrow as pa
+import xxhash
 from msgspec.structs import replace
 
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.outputs import LIBRARIES_MB, Outputs
-from snapshot_assets.convert.sources import BLOCK_BYTES, Block, SourceFacts, read_blocks
+from snapshot_assets.convert.source_facts import SourceFacts
+from snapshot_assets.convert.sources import BLOCK_BYTES, Block, read_blocks
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.machine import peak_memory_mb, usable_cores
-from snapshot_assets.core.paths import Root
 from snapshot_assets.core.threads import in_order, read_ahead
+from snapshot_assets.source.ranges import RangeFile
 from snapshot_assets.source.store import is_etag
 from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.datasets import DatasetRecord, required_record
-from snapshot_assets.state.receipts import Fingerprint, Receipt, write_receipt
+from snapshot_assets.state.receipts import MOST_DRIFTS, Fingerprint, Receipt, write_receipt
 from snapshot_assets.state.steps import split_size_for
 from snapshot_assets.state.survey import FileState
 
@@ -28,26 +30,34 @@ KERNEL_PAYS_BYTES = 4 << 20
 _raw_bytes_seen = 0
 
 
-def convert_file(file: FileState, memory_mb: int, split_size: int = 0) -> Receipt:
+def convert_file(
+    file: FileState, memory_mb: int, split_size: int = 0, remote: RangeFile | None = None
+) -> Receipt:
     """Write a raw file's Parquet. Hold its lock. Earlier outputs stay until the new ones are whole.
 
-    A file that cannot be read raises `InputError`, and its receipt says so.
+    A file that cannot be read raises `InputError`, and its receipt says so. `remote` is the file at the
+    source, to be read in place of one here.
     """
     source, previous, stamp = file.source, file.receipt, file.stamp()
     record = required_record(file.root, source.dataset)
     etag = stamp.version if stamp and is_etag(stamp.version) and file.is_stamped(stamp) else None
-    fingerprint = Fingerprint.of(file.raw, etag)
+    if remote:
+        fingerprint = Fingerprint(remote.size, xxhash.xxh3_128_hexdigest(remote.tail()), 0)
+    else:
+        fingerprint = Fingerprint.of(file.raw, etag)
     draft = Receipt(
         dataset=source.dataset,
         path=source.path,
         source=fingerprint,
         listed_size=source.size,
         schema_version=record.schema_version,
+        column_set=record.column_set,
         result="converted",
+        discarded=remote is not None,
         split_size=split_size_for(fingerprint.size, split_size),
     )
     try:
-        return _convert(file.root, file, record, draft, memory_mb)
+        return _convert(file, remote, record, draft, memory_mb)
     except InputError as error:
         failed = replace(draft, result="failed", cause=Cause.UNREADABLE, problem=str(error))
         with suppress(OSError):
@@ -67,10 +77,12 @@ def load_kernels() -> None:
 def converter_for(dataset: str, record: DatasetRecord, raw_bytes: int) -> Converter:
     global _raw_bytes_seen
     _raw_bytes_seen += raw_bytes
-    return Converter(dataset, record.columns, compiled=_raw_bytes_seen > KERNEL_PAYS_BYTES)
+    return Converter(dataset, record.columns, _raw_bytes_seen > KERNEL_PAYS_BYTES, record.kept)
 
 
-def _convert(root: Root, file: FileState, record: DatasetRecord, draft: Receipt, memory_mb: int) -> Receipt:
+def _convert(
+    file: FileState, remote: RangeFile | None, record: DatasetRecord, draft: Receipt, memory_mb: int
+) -> Receipt:
     started, source = time.perf_counter(), file.source
     converter = converter_for(source.dataset, record, draft.source.size)
     facts = SourceFacts(draft.source.tail_hash)
@@ -78,22 +90,22 @@ def _convert(root: Root, file: FileState, record: DatasetRecord, draft: Receipt,
     cores = min(pa.cpu_count(), usable_cores())
     parsers, encoders = min(cores, memory_mb // PARSER_MB), min(cores, memory_mb // ENCODER_MB)
     with (
-        Outputs(root, source, converter.schema, memory_mb, bool(draft.split_size), encoders) as outputs,
-        closing(read_blocks(file.raw, block_bytes)) as blocks,
+        Outputs(file.root, source, converter.schema, memory_mb, bool(draft.split_size), encoders) as outputs,
+        closing(read_blocks(remote or file.raw, block_bytes, record.kept)) as blocks,
         closing(_converted(blocks, converter, parsers)) as tables,
     ):
         for block, table in tables:
             if draft.split_size and block.raw_offset >= len(outputs) * draft.split_size:
                 outputs.next_file()
             outputs.write(table)
-            facts.take(block)
+            facts.take(block, table["id"].combine_chunks())
         if source.records not in (None, facts.rows):
             raise InputError(
                 f"it holds {facts.rows:,} records and the manifest lists {source.records:,}. "
                 "Fetch the file and its manifest again."
             )
-        if not draft.source.matches(file.raw):
-            raise InputError("it changed while it was being read. Run convert again.")
+        if not (remote or draft.source.matches(file.raw)):
+            raise InputError("it changed while it was being read. Try again.")
         receipt = replace(
             draft,
             outputs=outputs.finish(),
@@ -101,6 +113,7 @@ def _convert(root: Root, file: FileState, record: DatasetRecord, draft: Receipt,
             ids_hash=str(facts.ids),
             drift=summarise_drift(converter),
             surrogates=converter.surrogates,
+            fetched_bytes=remote.fetched_bytes if remote else 0,
             seconds=round(time.perf_counter() - started, 3),
             peak_mb=peak_memory_mb(),
         )
@@ -123,5 +136,4 @@ def _converted(
 
 
 def summarise_drift(converter: Converter) -> dict[str, int]:
-    """The commonest pointers, since every survey reads every receipt."""
-    return dict(converter.drift.most_common(100))
+    return dict(converter.drift.most_common(MOST_DRIFTS))

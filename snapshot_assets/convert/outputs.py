@@ -7,7 +7,7 @@ from types import TracebackType
 import pyarrow as pa
 from msgspec.structs import replace
 
-from snapshot_assets.convert.sources import write_sample
+from snapshot_assets.convert.source_facts import write_sample
 from snapshot_assets.core.files import atomic_file, hash_file, partial_path, publish, remove_partials
 from snapshot_assets.core.paths import Root
 from snapshot_assets.parquet.writer import ParquetSink
@@ -56,12 +56,16 @@ class Outputs:
     def __len__(self) -> int:
         return len(self._partials)
 
-    def next_file(self) -> ParquetSink:
+    def reserve_file(self, rows: int = 0) -> Path:
+        """Where the next file goes, for a caller that writes it itself."""
         self._open.close()
         self._partials.append(partial_path(self._folder / f"{self._stem}.parquet"))
-        self._rows.append(0)
+        self._rows.append(rows)
+        return self._partials[-1]
+
+    def next_file(self) -> ParquetSink:
         self._sink = self._open.enter_context(
-            ParquetSink(self._partials[-1], self._schema, self._memory_mb - LIBRARIES_MB, self._threads)
+            ParquetSink(self.reserve_file(), self._schema, self._memory_mb - LIBRARIES_MB, self._threads)
         )
         return self._sink
 
@@ -70,7 +74,7 @@ class Outputs:
         self._rows[-1] += len(table)
 
     def finish(self) -> tuple[Output, ...]:
-        if not self._sink:
+        if not self._partials:
             self.next_file()
         self._open.close()
         names = [f"{self._stem}_{n + 1:03}" for n in range(len(self))] if self._numbered else [self._stem]

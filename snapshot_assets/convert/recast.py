@@ -15,9 +15,12 @@ from snapshot_assets.convert.schema import Shape, arrow_type
 from snapshot_assets.core.errors import InputError
 
 
-def recast(array: pa.Array, shape: Shape) -> pa.Array:
-    """The same values in that shape. Raises `ArrowInvalid` where any would be changed or dropped."""
-    target = arrow_type(shape)
+def recast(array: pa.Array, shape: Shape, target: pa.DataType | None = None) -> pa.Array:
+    """The same values in that shape. Raises `ArrowInvalid` where any would be changed or dropped.
+
+    `target` is the shape's type, where the caller has it.
+    """
+    target = arrow_type(shape) if target is None else target
     if types.is_temporal(array.type) and shape in ("date", "timestamp"):
         _require_calendar(array.cast(target))
     if array.type == target:
@@ -25,18 +28,20 @@ def recast(array: pa.Array, shape: Shape) -> pa.Array:
     if array.null_count == len(array):
         return pa.nulls(len(array), target)
     if types.is_dictionary(array.type):
-        return recast(array.dictionary_decode(), shape)
+        return recast(array.dictionary_decode(), shape, target)
     nulls = array.is_null() if array.null_count else None
     if isinstance(shape, dict):
         members = _members(array, shape)
         if any(name not in shape and member.null_count < len(member) for name, member in members.items()):
             raise pa.ArrowInvalid("a field has no place")
-        fields = [recast(members.get(name, pa.nulls(len(array))), inner) for name, inner in shape.items()]
+        absent = pa.nulls(len(array))
+        fields = [recast(members.get(field.name, absent), shape[field.name], field.type) for field in target]
         return pa.StructArray.from_arrays(fields, fields=list(target), mask=nulls)
     if isinstance(shape, list) and (types.is_list(array.type) or types.is_large_list(array.type)):
         whole = pa.concat_arrays([array]) if array.offset else array
         offsets = whole.offsets.cast(pa.int32())
-        return pa.ListArray.from_arrays(offsets, recast(whole.values, shape[0]), type=target, mask=nulls)
+        items = recast(whole.values, shape[0], target.value_type)
+        return pa.ListArray.from_arrays(offsets, items, type=target, mask=nulls)
     if isinstance(shape, str) and _casts_exactly(array.type, shape):
         return array.cast(target)
     raise pa.ArrowInvalid(f"{array.type} is not {target}")

@@ -1,6 +1,8 @@
 """Rewrite a converted file in its dataset's new schema, from the Parquet alone."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from snapshot_assets.convert.add_fields import add_fields
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.file import converter_for, summarise_drift
@@ -19,7 +22,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import hash_file, read_json, write_json
 from snapshot_assets.core.remedies import command
 from snapshot_assets.state.causes import Cause
-from snapshot_assets.state.datasets import required_record
+from snapshot_assets.state.datasets import DatasetRecord, required_record
 from snapshot_assets.state.receipts import receipt_path, write_receipt
 from snapshot_assets.state.survey import FileState
 
@@ -40,33 +43,43 @@ def rewrite_file(file: FileState, memory_mb: int) -> None:
             write_receipt(root, replace(receipt, result="failed", cause=Cause.DAMAGED, problem=problem))
             raise InputError(f"{problem}. Run `{command('convert')}` to make it again from its raw file.")
     converter = converter_for(source.dataset, record, receipt.source.size)
-    with Outputs(root, source, converter.schema, memory_mb, numbered=bool(receipt.split_size)) as outputs:
-        for output in receipt.outputs:
-            outputs.next_file()
-            for batch in stored_batches(root, replace(receipt, outputs=(output,))):
-                outputs.write(_convert_again(batch, converter, source.dataset, record.columns))
+    paths = [root.parquet / source.dataset / output.path for output in receipt.outputs]
+    with ExitStack() as stack:
+        anew = partial(Outputs, root, source, converter.schema, memory_mb, numbered=bool(receipt.split_size))
+        outputs, drift = stack.enter_context(anew()), receipt.drift
+        if not all(add_fields(path, receipt.drift, record, converter.schema, outputs) for path in paths):
+            stack.close()
+            outputs = stack.enter_context(anew())
+            for path in paths:
+                outputs.next_file()
+                for batch in stored_batches(path):
+                    outputs.write(_convert_again(batch, converter, source.dataset, record))
+            drift = summarise_drift(converter)
         rewritten = replace(
             receipt,
             schema_version=record.schema_version,
             result="converted",
             outputs=outputs.finish(),
-            drift=summarise_drift(converter),
+            drift=drift,
         )
         write_json(journal, hashes + [output.hash for output in rewritten.outputs])
         outputs.put_in_place(rewritten)
     journal.unlink()
 
 
-def _convert_again(batch: pa.RecordBatch, converter: Converter, dataset: str, columns: Columns) -> pa.Table:
+def _convert_again(
+    batch: pa.RecordBatch, converter: Converter, dataset: str, record: DatasetRecord
+) -> pa.Table:
     odd = batch[EXTRA].is_valid().to_numpy(zero_copy_only=False)
-    stored = batch.drop_columns(list(added_columns(dataset)))
-    if not odd.any():
-        return converter.from_batch(stored)
-    restored = _restore(stored.filter(odd), batch[EXTRA].drop_null().to_pylist(), columns)
-    parts = [converter.from_lines(b"\n".join(restored))]
-    if not odd.all():
-        parts.append(converter.from_batch(stored.filter(~odd)))
-    return pa.concat_tables(parts).take(np.argsort(np.argsort(~odd, kind="stable")))
+    stored = batch.drop_columns(list(added_columns(dataset, record.kept)))
+    parts = [] if odd.all() else [converter.from_batch(stored.filter(~odd) if odd.any() else stored)]
+    if odd.any():
+        restored = _restore(stored.filter(odd), batch[EXTRA].drop_null().to_pylist(), record.columns)
+        parts.append(converter.from_lines(b"\n".join(restored)))
+        parts = [pa.concat_tables(parts).take(np.argsort(np.argsort(odd, kind="stable")))]
+    if record.kept.holds("abstract") and not record.kept.holds(INDEX):  # it cannot be made again
+        return parts[0].set_column(parts[0].schema.get_field_index("abstract"), "abstract", batch["abstract"])
+    return parts[0]
 
 
 def _restore(rows: pa.RecordBatch, extras: list[str], columns: Columns) -> Iterator[bytes]:

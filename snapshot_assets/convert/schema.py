@@ -8,6 +8,7 @@ for objects whose keys are data. `unknown` is a place where only null was seen; 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -71,6 +72,7 @@ def narrow(columns: Columns, kept: ColumnSet) -> Columns:
     return dict(part(columns, ""))
 
 
+@cache
 def narrowed_objects(kept: ColumnSet) -> frozenset[str]:
     """The paths of the objects that have keys left out on purpose. The record's own is the empty one."""
     above = {".".join(path.split(".")[:depth]) for path in kept.paths for depth in range(path.count(".") + 1)}
@@ -79,6 +81,16 @@ def narrowed_objects(kept: ColumnSet) -> frozenset[str]:
 
 def field_path(parent: str, name: str) -> str:
     return f"{parent}.{name}" if parent else name
+
+
+def field_paths(shape: Shape, path: str = "") -> dict[str, Shape]:
+    """Every field at any depth, by its dotted path. A list stands for its items."""
+    while isinstance(shape, list):
+        shape = shape[0]
+    found = {path: shape} if path else {}
+    for name, inner in shape.items() if isinstance(shape, dict) else ():
+        found |= field_paths(inner, field_path(path, name))
+    return found
 
 
 def arrow_type(shape: Shape) -> pa.DataType:
@@ -90,13 +102,19 @@ def arrow_type(shape: Shape) -> pa.DataType:
     return _SCALARS[shape]
 
 
+def stored_columns(columns: Columns, kept: ColumnSet) -> Columns:
+    read = narrow(columns, kept)
+    return {name: shape for name, shape in read.items() if name != INDEX or kept.holds(INDEX)}
+
+
 def arrow_schema(dataset: str, columns: Columns, kept: ColumnSet = EVERYTHING) -> pa.Schema:
-    stored = {name: shape for name, shape in columns.items() if name != INDEX or kept.holds(INDEX)}
+    stored = stored_columns(columns, kept)
     return pa.schema(list(arrow_type(stored | dict.fromkeys(added_columns(dataset, kept), "text"))))
 
 
 def schema_version(columns: Columns, kept: ColumnSet = EVERYTHING) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(columns if kept.is_all else [columns, kept.name]))
+    read = columns if kept.is_all else [narrow(columns, kept), kept.name]
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(read))
 
 
 def pointer_step(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ from msgspec.structs import replace
 
 from snapshot_assets.convert.compare import differences
 from snapshot_assets.convert.schema import arrow_schema
-from snapshot_assets.convert.sources import IdDigest, open_streaming, read_blocks, read_sample
+from snapshot_assets.convert.source_facts import IdDigest, read_sample
+from snapshot_assets.convert.sources import BLOCK_BYTES, read_blocks
+from snapshot_assets.core.column_sets import ColumnSet
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root
-from snapshot_assets.parquet.rows import read_rows
+from snapshot_assets.parquet.batches import open_streaming, read_batches
+from snapshot_assets.parquet.rows import fetch_rows
+from snapshot_assets.parquet.slices import PYTHON_BYTES, slices
 from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.datasets import DatasetRecord, required_record
 from snapshot_assets.state.receipts import Receipt, sample_path, write_receipt
@@ -60,9 +65,10 @@ def _check_content(root: Root, file: FileState, receipt: Receipt, record: Datase
             f"the Parquet has {receipt.rows:,} rows and the source had {receipt.source_rows:,}"
         )
     try:
-        _check_ids(root, receipt, arrow_schema(receipt.dataset, record.columns))
+        _check_ids(root, receipt, arrow_schema(receipt.dataset, record.columns, record.kept))
         _compare(
             receipt.dataset,
+            record.kept,
             _all_pairs(root, file, receipt) if deep and file.has_raw else _sampled_pairs(root, receipt),
         )
     except (pa.ArrowException, OSError) as error:
@@ -80,7 +86,7 @@ def _check_ids(root: Root, receipt: Receipt, schema: pa.Schema) -> None:
             if file.metadata.num_rows != output.rows:
                 raise DifferenceError(f"{output.path} has {file.metadata.num_rows:,} rows of {output.rows:,}")
             for batch in file.iter_batches(columns=["id"], use_threads=False):
-                ids.add(batch["id"].fill_null("").cast(pa.binary()).to_pylist())
+                ids.add(batch["id"])
     if str(ids) != receipt.ids_hash:
         raise DifferenceError("the IDs in the Parquet are not those of the source")
 
@@ -92,31 +98,34 @@ def _sampled_pairs(root: Root, receipt: Receipt) -> Iterator[Pair]:
     sample, first = read_sample(sample_path(root, receipt.dataset, receipt.path)), 0
     for output in receipt.outputs:
         if wanted := [row for row in sample if first <= row < first + output.rows]:
-            table = read_rows(root.parquet / receipt.dataset / output.path, np.array(wanted) - first)
-            yield from (
-                (row, sample[row], stored) for row, stored in zip(wanted, table.to_pylist(), strict=True)
-            )
+            tables = fetch_rows([(root.parquet / receipt.dataset / output.path, np.array(wanted) - first)])
+            yield from ((n, sample[n], row) for n, row in zip(wanted, _as_python(tables), strict=True))
         first += output.rows
 
 
 def _all_pairs(root: Root, file: FileState, receipt: Receipt) -> Iterator[Pair]:
-    lines = (line for block in read_blocks(file.raw) for line in block.records(0, len(block)))
-    rows = (row for batch in stored_batches(root, receipt) for row in batch.to_pylist())
+    blocks = read_blocks(file.raw, kept=ColumnSet(receipt.column_set))
+    lines = (line for block in blocks for line in block.records())
+    paths = (root.parquet / receipt.dataset / output.path for output in receipt.outputs)
+    rows = _as_python(batch for path in paths for batch in stored_batches(path))
     try:
         yield from ((number, *pair) for number, pair in enumerate(zip(lines, rows, strict=True)))
     except ValueError:
         raise DifferenceError("the Parquet and the raw file differ in their number of records") from None
 
 
-def stored_batches(root: Root, receipt: Receipt) -> Iterator[pa.RecordBatch]:
-    for output in receipt.outputs:
-        with open_streaming(root.parquet / receipt.dataset / output.path) as file:
-            yield from file.iter_batches(512, use_threads=False)
+def stored_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    with open_streaming(path) as file:
+        yield from read_batches(file, BLOCK_BYTES)
 
 
-def _compare(dataset: str, pairs: Iterable[Pair]) -> None:
+def _as_python(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+    return (row for table in tables for part in slices(table, PYTHON_BYTES) for row in part.to_pylist())
+
+
+def _compare(dataset: str, kept: ColumnSet, pairs: Iterable[Pair]) -> None:
     for number, line, row in pairs:
-        if pointers := sorted(differences(dataset, line, row)):
+        if pointers := sorted(differences(dataset, line, row, kept)):
             raise DifferenceError(
                 f"record {number + 1} ({row['id']}) differs from its source at {', '.join(pointers[:5])}"
             )

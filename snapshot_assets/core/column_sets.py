@@ -27,11 +27,11 @@ GRAPH = (
 SCREENING = (
     *GRAPH,
     *("display_name", "abstract", "keywords.display_name", "authorships.author.orcid"),
-    *("authorships.author.id", "primary_location.landing_page_url", "open_access.oa_url"),
-    *(f"mesh.{name}" for name in ("descriptor_name", "qualifier_name", "is_major_topic")),
+    *("primary_location.landing_page_url", "open_access.oa_url"),
+    "mesh.descriptor_name",
     *(
         f"primary_location.source.{name}"
-        for name in ("id", "type", "issn_l", "issn", "host_organization", "host_organization_name")
+        for name in ("id", "type", "issn_l", "issn", "host_organization_name")
     ),
 )
 """Every field that an export shows."""

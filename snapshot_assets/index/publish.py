@@ -149,7 +149,7 @@ def _link(staging: Path, one: Indexed, in_place: bool) -> DatasetContents:
         schema = read_schema(state.root.parquet / state.name / catalog.files[0].path)
     else:
         schema = _write_no_rows(state, index / NO_ROWS)
-    fields, column_set = _fields(schema), getattr(state.record, "column_set", ALL)
+    fields, column_set = _fields(schema), state.record.column_set if state.record else ALL
     declared = [] if column_set == ALL else _fields(arrow_schema(state.name, declared_columns(state.name)))
     return DatasetContents(
         release=state.release,
@@ -173,7 +173,10 @@ def _link_or_copy(source: Path | str, target: Path | str) -> None:
 
 def _write_no_rows(state: DatasetState, path: Path) -> pa.Schema:
     """For an empty manifest, since DuckDB refuses an empty list of files."""
-    schema = arrow_schema(state.name, state.record.columns if state.record else declared_columns(state.name))
+    record = state.record
+    schema = arrow_schema(
+        state.name, *((record.columns, record.kept) if record else (declared_columns(state.name),))
+    )
     with atomic_file(path) as partial:
         pq.write_table(schema.empty_table(), partial)
     return schema

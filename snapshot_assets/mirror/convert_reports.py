@@ -75,16 +75,23 @@ def conversion_warnings(result: Run) -> Iterator[str]:
     for state in result.before:
         yield from ignored_files(state)
         yield from DatasetTally.of(state.name, len(state.files), converted).oddities()
-        if state.name == "works" and not state.record and (record := read_record(state.root, state.name)):
-            from snapshot_assets.convert.schema import declared_columns, leaves  # it loads Arrow
-
-            declared = dict(leaves(declared_columns(state.name)))
-            if new := [pointer for pointer, _ in leaves(record.columns) if pointer not in declared]:
-                yield (
-                    f"works: schema drift. New fields in the newest files got columns ({len(new)}): "
-                    f"{', '.join(new[:8])}. `{command('schema')}` lists every column."
-                )
+        yield from _new_columns(state)
         yield from other_sizes(state, outcomes)
+
+
+def _new_columns(before: DatasetState) -> Iterator[str]:
+    """Says which fields have become columns since this survey, beyond the declared ones of a new root."""
+    record = read_record(before.root, before.name)
+    if not record or record == before.record or not (before.record or before.name == "works"):
+        return
+    from snapshot_assets.convert.schema import declared_columns, leaves, narrow  # it loads Arrow
+
+    known = dict(leaves(before.record.columns if before.record else declared_columns(before.name)))
+    if new := [at for at, kind in leaves(narrow(record.columns, record.kept)) if known.get(at) != kind]:
+        yield (
+            f"{before.name}: schema drift. New fields in the newest files got columns ({len(new)}): "
+            f"{', '.join(new[:8])}. `{command('schema')}` lists every column."
+        )
 
 
 def ignored_files(state: DatasetState) -> Iterator[str]:

@@ -41,6 +41,7 @@ def download(
     endpoint_url: str | None = None,
     aws_profile: str | None = None,
     source_format: str | None = None,
+    columns: str | Iterable[str] | None = None,
     discard_raw: bool | None = None,
     accept_shrink: bool = False,
     dry_run: bool = False,
@@ -49,6 +50,7 @@ def download(
     """Fetch the files that are new or changed at `source`: by default the root's own, or OpenAlex's bucket.
 
     With `discard_raw`, which needs a source, each file is also converted and verified, and then removed.
+    With fewer `columns` it is converted too, since those are read straight from the source's Parquet.
     """
     require_workers(workers)
     goal = Goal.of(
@@ -60,10 +62,11 @@ def download(
         endpoint_url=endpoint_url,
         aws_profile=aws_profile,
         source_format=source_format,
+        columns=columns,
         discard_raw=discard_raw,
         accept_shrink=accept_shrink,
     )
-    converts = Step.DISCARD in goal.steps
+    converts = Step.DISCARD in goal.steps or not goal.settings.kept("works").is_all
     goal = goal if converts else goal.limited_to(Step.DOWNLOAD)
     if dry_run:
         return begin_update(goal, dry_run=True).as_plan()

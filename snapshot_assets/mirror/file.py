@@ -1,25 +1,22 @@
 """Takes one file through the steps that it needs. The worker pool and Dagster's runs both call this."""
 
 import contextlib
-from collections.abc import Generator
-from pathlib import Path
 
 import msgspec
 
 from snapshot_assets.core.errors import EXPLAINED, InputError, ServiceError, explain
 from snapshot_assets.core.progress import Advance
 from snapshot_assets.mirror.raw_check import check_raw
-from snapshot_assets.mirror.raw_files import discard_raw, download_file
+from snapshot_assets.mirror.raw_files import convert_by_ranges, discard_raw, download_file
+from snapshot_assets.mirror.settle_schema import settle_schema
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.source.store import UnansweredError
-from snapshot_assets.source.transfer import fetch, unfinished_path
 from snapshot_assets.state.causes import Cause, State
-from snapshot_assets.state.datasets import read_record
 from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.receipts import Receipt, file_lock
-from snapshot_assets.state.steps import next_steps, with_remedy
-from snapshot_assets.state.survey import FileState, inspect, survey_dataset
+from snapshot_assets.state.steps import is_read_by_ranges, next_steps, with_remedy
+from snapshot_assets.state.survey import FileState, inspect
 
 
 class FileOutcome(msgspec.Struct, frozen=True):
@@ -47,7 +44,7 @@ def process_file(
     tried: set[Step] = set()
     try:
         if Step.CONVERT in goal.steps:  # first, since it may lock other files
-            _fix_schema(goal, source.dataset, layout)
+            settle_schema(goal, source.dataset, layout)
         with file_lock(goal.root, source.dataset, source.path):
             while True:
                 file = inspect(goal.root, source, layout)
@@ -79,6 +76,8 @@ def _take(step: Step, file: FileState, goal: Goal, memory_mb: int, advance: Adva
         from snapshot_assets.convert.rewrite import rewrite_file
 
         rewrite_file(file, memory_mb)
+    elif step is Step.CONVERT and goal.origin and is_read_by_ranges(file, goal):
+        convert_by_ranges(file, goal.origin.store(), memory_mb, goal.settings.split_size)
     elif step is Step.CONVERT:
         from snapshot_assets.convert.file import convert_file
 
@@ -107,41 +106,3 @@ def _was_fetched_again(file: FileState, goal: Goal) -> bool:
             download_file(inspect(file.root, file.source, file.layout), goal.origin.store())
             return True
     return False
-
-
-def _fix_schema(goal: Goal, dataset: str, layout: Layout) -> None:
-    """Fix a dataset's schema from its newest files, so that it does not depend on which arrive first."""
-    if read_record(goal.root, dataset) is None:
-        from snapshot_assets.convert.columns import fix_columns
-
-        with contextlib.closing(_newest_files(goal, dataset, layout)) as newest:
-            fix_columns(goal.root, dataset, layout, newest)
-
-
-def _newest_files(goal: Goal, dataset: str, layout: Layout) -> Generator[Path]:
-    """A dataset's raw files, newest first, each fetched when it is asked for. Some may fail to arrive."""
-    state = survey_dataset(goal.root, dataset, layout)
-    if not goal.origin and not any(file.has_raw for file in state.files):
-        raise InputError(with_remedy(state.files[-1]) if state.files else "the raw file is not here")
-    sample = goal.root.spill / f"{dataset}-sample{layout.suffix}"
-    errors: list[ServiceError] = []
-    for file in reversed(state.files):
-        entry = state.ledger.files.get(file.source.path) if state.ledger else None
-        try:
-            if file.state is not State.MISSING or not goal.origin:
-                yield from [file.raw] if file.has_raw else []
-            elif state.ledger and entry and goal.settings.discard_raw and len(state.files) > 1:
-                # Such a mirror has no room for files that wait for their turn.
-                fetch(goal.origin.store(), state.ledger.key(file.source), entry, sample)
-                yield unfinished_path(sample, entry).replace(sample)
-            else:
-                with file_lock(goal.root, dataset, file.source.path):
-                    if (now := inspect(goal.root, file.source, layout)).state is State.MISSING:
-                        download_file(now, goal.origin.store())
-                yield file.raw
-        except ServiceError as error:
-            errors.append(error)
-            if len(errors) == len(state.files) or sum(isinstance(e, UnansweredError) for e in errors) > 1:
-                raise
-        finally:
-            sample.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from snapshot_assets.mirror.logs import LogPlan
 from snapshot_assets.mirror.raw_files import remove_raw
 from snapshot_assets.source.manifest import MANIFEST_NAMES, SourceFile, read_manifest
 from snapshot_assets.source.offers import Offer
-from snapshot_assets.source.store import Entry, Store, is_etag
+from snapshot_assets.source.store import TAIL_BYTES, Entry, Store, is_etag
 from snapshot_assets.source.transfer import CONNECTIONS, hash_from
 from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.downloads import (
@@ -24,7 +24,7 @@ from snapshot_assets.state.downloads import (
     write_stamp,
 )
 from snapshot_assets.state.manifests import accept_manifest
-from snapshot_assets.state.receipts import TAIL_BYTES, Fingerprint, file_lock
+from snapshot_assets.state.receipts import Fingerprint, file_lock
 from snapshot_assets.state.shrink import Extent
 from snapshot_assets.state.survey import DatasetState, FileState, State
 
@@ -140,7 +140,7 @@ def _own_version(file: FileState, stamp: Stamp | None) -> Stamp | None:
 
 def _same_content(store: Store, key: str, entry: Entry, own: Stamp) -> bool:
     """For a file of the same size, whose version at the source is not the stamped one."""
-    if is_etag(entry.version) and is_etag(own.version):
+    if own.by_ranges or (is_etag(entry.version) and is_etag(own.version)):
         return False
     # A folder's files can be read whole at little cost. From a bucket, the tail with its CRC has to do.
     if own.hash and not is_etag(entry.version):

@@ -9,10 +9,11 @@ from snapshot_assets.core.files import publish, remove_partials
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.progress import Advance
 from snapshot_assets.source.layout import Layout
+from snapshot_assets.source.ranges import RangeFile
 from snapshot_assets.source.store import Entry, MovedError, Store
 from snapshot_assets.source.transfer import fetch, unfinished_path
 from snapshot_assets.state.causes import Cause, State
-from snapshot_assets.state.downloads import Stamp, read_ledger, read_stamp, stamp_folder, write_stamp
+from snapshot_assets.state.downloads import Ledger, Stamp, read_ledger, read_stamp, stamp_folder, write_stamp
 from snapshot_assets.state.receipts import Fingerprint, file_lock, write_receipt
 from snapshot_assets.state.settings import read_settings
 from snapshot_assets.state.survey import FileState
@@ -20,18 +21,47 @@ from snapshot_assets.state.survey import FileState
 TRY_LATER = "It is damaged at the source, or a release is being published: try again later."
 
 
-def download_file(file: FileState, store: Store, advance: Advance | None = None) -> None:
-    """Fetch the version that the ledger names. Hold the file's lock."""
-    root, source = file.root, file.source
-    ledger = read_ledger(root, source.dataset)
+def _wanted(file: FileState, ledger: Ledger | None) -> tuple[str, Entry]:
+    """The file's key at the source, and the version that the ledger names."""
+    source = file.source
     entry = ledger.files.get(source.path) if ledger else None
     if not ledger or ledger.switching or not entry or entry.size != source.size:
         flaw = ledger.flaws.get(source.path) if ledger else None
         raise ServiceError(
             f"{flaw}. {TRY_LATER}" if flaw else "it is not part of the update. Begin a new one."
         )
+    return ledger.key(source), entry
+
+
+def open_at_source(file: FileState, store: Store, ledger: Ledger | None) -> RangeFile:
+    return RangeFile(store, *_wanted(file, ledger), file.root.spill)
+
+
+def convert_by_ranges(file: FileState, store: Store, memory_mb: int, split_size: int) -> None:
+    """Convert a file straight from the source, and stamp its version. Hold the file's lock."""
+    from snapshot_assets.convert.file import convert_file
+
+    root, source = file.root, file.source
+    ledger = read_ledger(root, source.dataset)
+    version, old = _wanted(file, ledger)[1].version, file.stamp()
+    if old and old.version != version:  # a kill must not leave the old version's stamp on the new Parquet
+        write_stamp(root, source.dataset, source.path, replace(old, version="", damaged=True))
     try:
-        whole_hash = fetch(store, ledger.key(source), entry, file.raw, advance)
+        with open_at_source(file, store, ledger) as remote:
+            receipt = convert_file(file, memory_mb, split_size, remote)
+    except MovedError as error:
+        raise ServiceError(_after_move(file, error)) from None
+    file.raw.unlink(missing_ok=True)  # an older version, from when the root kept every column
+    stamp = Stamp(version=version, fingerprint=receipt.source, by_ranges=True)
+    write_stamp(root, source.dataset, source.path, stamp)
+
+
+def download_file(file: FileState, store: Store, advance: Advance | None = None) -> None:
+    """Fetch the version that the ledger names. Hold the file's lock."""
+    root, source = file.root, file.source
+    key, entry = _wanted(file, read_ledger(root, source.dataset))
+    try:
+        whole_hash = fetch(store, key, entry, file.raw, advance)
     except MovedError as error:
         raise ServiceError(_after_move(file, error)) from None
     _retract_receipt(file, entry, whole_hash)
@@ -41,7 +71,8 @@ def download_file(file: FileState, store: Store, advance: Advance | None = None)
 
 
 def _after_move(file: FileState, error: MovedError) -> str:
-    if not (file.receipt and file.discarded and file.state in (State.STALE, State.FAILED)):
+    is_hurt = file.state in (State.STALE, State.FAILED) and file.cause is not Cause.OTHER_COLUMNS
+    if not (file.receipt and file.discarded and is_hurt):
         return f"{error}, so the release has changed. Try again once it is whole."
     problem = f"it needs repair, and {error}. Its Parquet is kept until a release replaces it"
     if file.cause is not Cause.OUTPUT_MISSING:

@@ -20,8 +20,10 @@ from snapshot_assets.mirror.report import MirrorReport, UpdateReport
 from snapshot_assets.mirror.update import Update, begin_update, finish_update
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
+from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.downloads import Change
 from snapshot_assets.state.goal import Goal, Step
+from snapshot_assets.state.steps import next_steps
 from snapshot_assets.state.survey import DatasetState, FileState
 
 MOST_UNANSWERED = 10
@@ -40,6 +42,8 @@ class Run:
     failures: list[FileOutcome] = field(default_factory=list)
     """Of the last pass, by name."""
     done: dict[Step, set[SourceFile]] = field(default_factory=lambda: {step: set() for step in Step})
+    fetched: dict[SourceFile, int] = field(default_factory=dict)
+    """The bytes of each file that came from the source, whole or by ranges."""
     changes: dict[str, Change] = field(default_factory=dict)
     retired: list[str] = field(default_factory=list)
     source_is_down: bool = False
@@ -62,8 +66,8 @@ class Run:
             moved=self.finished.moved,
             missing=self.finished.missing,
             retired=len(self.retired) + self.finished.retired,
-            downloaded=len(self.done[Step.DOWNLOAD]),
-            bytes_downloaded=sum(source.size for source in self.done[Step.DOWNLOAD]),
+            downloaded=len(self.fetched),
+            bytes_downloaded=sum(self.fetched.values()),
             converted=len(self.done[Step.CONVERT]),
             discarded=len(self.done[Step.DISCARD]),
             failed=len(self.failures),
@@ -98,6 +102,7 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
             f"[download] source={goal.origin} files={load.downloads} "
             f"size={human_bytes(load.download_bytes)} disk={human_bytes(load.disk_bytes)}"
         )
+    result.failures = []
     if isinstance(workers, int):
         _count(result, _download_files(goal, update.todo, workers))
     else:
@@ -111,6 +116,13 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
             )
         _count(result, process_files(goal, update.todo, workers))
     states = [state.again() for state in update.datasets] if update.todo else update.datasets
+    # A release with new fields leaves the files that it did not change in the schema of before.
+    left = [
+        f for s in states for f in s.files if f.source not in update.steps and f.cause is Cause.OTHER_SCHEMA
+    ]
+    if isinstance(workers, Profile) and (left := [file for file in left if next_steps(file, goal)]):
+        _count(result, process_files(goal.without(Step.DOWNLOAD, Step.CONVERT), left, workers))
+        states = [state.again() for state in states]
     finished = finish_update(replace(goal, origin=None) if result.source_is_down else goal, states)
     result.finished = replace_fields(finished, source=str(goal.origin) if goal.origin else None)
 
@@ -124,14 +136,18 @@ def _count(result: Run, outcomes: Iterable[FileOutcome]) -> None:
             failures.append(outcome)
         else:
             if Step.RECHECK not in steps:  # fixing the schema fetches some files ahead of their turn
-                steps |= {Step.DOWNLOAD} & set(result.update.steps[source])
+                steps |= {Step.DOWNLOAD} & set(result.update.steps.get(source, ()))
             for step in steps:
                 result.done[step].add(source)
+            if Step.DOWNLOAD in steps:
+                result.fetched[source] = source.size
+            elif Step.CONVERT in steps and outcome.receipt and outcome.receipt.fetched_bytes:
+                result.fetched[source] = outcome.receipt.fetched_bytes
         unanswered = unanswered + 1 if outcome.unanswered else 0
         if unanswered >= MOST_UNANSWERED:
             result.source_is_down = True
             break
-    result.failures = sorted(failures, key=lambda outcome: outcome.source.name)
+    result.failures = sorted([*result.failures, *failures], key=lambda outcome: outcome.source.name)
 
 
 def process_files(goal: Goal, files: Sequence[FileState], profile: Profile) -> Iterator[FileOutcome]:

@@ -9,10 +9,8 @@ import msgspec
 from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.columns import store_columns
 from snapshot_assets.convert.rewrite import put
-from snapshot_assets.convert.schema import EXTRA, Columns, added_columns, leaves, widen
-from snapshot_assets.convert.sources import open_streaming
+from snapshot_assets.convert.schema import EXTRA, Columns, added_columns, leaves, stored_columns, widen
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
@@ -20,8 +18,9 @@ from snapshot_assets.core.text import command_line
 from snapshot_assets.mirror.convert_reports import total_drift
 from snapshot_assets.mirror.profiles import load_profile
 from snapshot_assets.mirror.runner import run
+from snapshot_assets.parquet.batches import open_streaming
 from snapshot_assets.state.causes import Cause
-from snapshot_assets.state.datasets import DatasetRecord, read_record
+from snapshot_assets.state.datasets import DatasetRecord, read_record, schema_lock
 from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.receipts import Receipt
 from snapshot_assets.state.survey import DatasetState, FileState, State, survey
@@ -110,11 +109,11 @@ def _is_outdated(file: FileState) -> bool:
 
 
 def _describe(state: DatasetState, record: DatasetRecord, before: DatasetRecord) -> DatasetSchema:
-    columns, old = dict(leaves(record.columns)), dict(leaves(before.columns))
+    columns, old = (dict(leaves(stored_columns(one.columns, one.kept))) for one in (record, before))
     return DatasetSchema(
         state.name,
         record.schema_version,
-        columns | {f"/{name}": "text" for name in added_columns(state.name)},
+        columns | {f"/{name}": "text" for name in added_columns(state.name, record.kept)},
         total_drift(file.receipt for file in state.files if file.receipt),
         tuple(pointer for pointer, kind in columns.items() if old.get(pointer) != kind),
     )
@@ -125,10 +124,10 @@ def _sound_receipts(state: DatasetState) -> list[Receipt]:
 
 
 def _adopt(state: DatasetState, record: DatasetRecord) -> DatasetRecord:
-    with locked(state.root.locks / f"{state.name}.schema.lock"):
+    with schema_lock(state.root, state.name):
         record = read_record(state.root, state.name) or record
         columns = widen(state.name, record.columns, _drifted_values(state, record.columns))
-        return store_columns(state.root, state.name, record.layout, columns)
+        return store_columns(state.root, state.name, record, columns=columns)
 
 
 def _drifted_values(state: DatasetState, columns: Columns) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.plan import Plan, has_moved, local_change, plan_dataset, switch
 from snapshot_assets.mirror.raw_files import TRY_LATER
 from snapshot_assets.mirror.report import PlanReport, UpdateReport
+from snapshot_assets.mirror.settle_schema import check_columns, reopen_schemas
 from snapshot_assets.mirror.workload import Workload
 from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.source.offers import Offers, read_offer, read_offers
@@ -114,7 +115,8 @@ def _begin(update: Update, dry_run: bool) -> Update:
         after = [*local, *(plan.after() for plan in plans)]
         update.changes = [plan.ledger.change for plan in plans if plan.ledger.change]
         update.changes += filter(None, map(local_change, local)) if offers is None else ()
-        _find_work(update, after)
+        check_columns(goal, after)
+        _find_work(update, after, measure=dry_run)
         retires = Step.CONVERT in goal.steps and not goal.only and any(state.departed for state in after)
         update.switches = retires or any(plan.switches for plan in plans)
         try:
@@ -134,6 +136,7 @@ def _begin(update: Update, dry_run: bool) -> Update:
         for flaw in flaws:
             log.warning(f"[download] {flaw}")
         store_settings(goal.root, goal.settings)
+        update.switches |= reopen_schemas(goal, after)
         for state in local:
             accept_manifest(goal.root, state.name, state.manifest)
             state.logs.keep(goal.accept_shrink)
@@ -153,11 +156,11 @@ def _update_lock(goal: Goal) -> AbstractContextManager[None]:
     return locked(goal.root.locks / "update.lock")
 
 
-def _find_work(update: Update, states: Sequence[DatasetState]) -> None:
+def _find_work(update: Update, states: Sequence[DatasetState], measure: bool = False) -> None:
     files = sorted((file for state in states for file in state.files), key=lambda file: -file.source.size)
     update.steps = {file.source: steps for file in files if (steps := next_steps(file, update.goal))}
     update.todo = [file for file in files if file.source in update.steps]
-    update.workload = Workload.of(states, update.steps)
+    update.workload = Workload.of(update.goal, states, update.steps, measure)
 
 
 def _offers(update: Update) -> Offers | None:
@@ -167,7 +170,8 @@ def _offers(update: Update) -> Offers | None:
         return None
     held = chosen_layouts(root, layouts_on_disk(root), goal.source_format)
     asked = None if ALL in goal.settings.datasets else goal.settings.datasets
-    offers = read_offers(goal.origin.store(), goal.datasets, held, goal.source_format, asked)
+    by_ranges = [] if goal.settings.kept("works").is_all else ["works"]
+    offers = read_offers(goal.origin.store(), goal.datasets, held, goal.source_format, asked, by_ranges)
     folder = goal.origin.folder
     if not any(
         folder

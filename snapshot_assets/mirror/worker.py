@@ -21,6 +21,7 @@ TUNING = {
     # glibc would give each block's buffers back to the kernel, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MIMALLOC_PURGE_DELAY": "2000",  # and Arrow's allocator after a hundredth of a second
 }
 """The environment of a process that converts. It is read only when the process starts."""
 

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from snapshot_assets.core.machine import usable_cores
+from snapshot_assets.mirror.column_shares import Shares, measured_shares, usual_shares
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.source.transfer import unfinished_path
-from snapshot_assets.state.goal import Step
+from snapshot_assets.state.goal import Goal, Step
+from snapshot_assets.state.steps import is_read_by_ranges
 from snapshot_assets.state.survey import DatasetState, FileState
 
 PARQUET_PER_RAW_BYTE = {Layout.JSONL: 1.0, Layout.LEGACY: 1.0, Layout.PARQUET: 1.25}
@@ -37,21 +39,37 @@ class Workload:
         )
 
     @classmethod
-    def of(cls, states: Sequence[DatasetState], todo: Mapping[SourceFile, Sequence[Step]]) -> "Workload":
-        """`states` are the datasets as they will be once the update has begun."""
+    def of(
+        cls,
+        goal: Goal,
+        states: Sequence[DatasetState],
+        todo: Mapping[SourceFile, Sequence[Step]],
+        measure: bool = False,
+    ) -> "Workload":
+        """`states` are the datasets as they will be once the update has begun.
+
+        `measure` asks the source how much of its files a set of columns takes.
+        """
         load, passing = cls(), []
         for state in states:
             conversions = load.conversions
+            converts = [file for file in state.files if Step.CONVERT in todo.get(file.source, ())]
+            ranged = {file.source: file for file in converts if is_read_by_ranges(file, goal)}
+            shares = _shares(goal, state, list(ranged.values()), measure)
             for file in state.files:
                 steps = todo.get(file.source, ())
-                if Step.DOWNLOAD in steps:
+                if file.source in ranged:
+                    passing.append(fetched := int(file.source.size * shares.fetched))
+                    load.downloads += 1
+                    load.download_bytes += fetched
+                elif Step.DOWNLOAD in steps:
                     if state.ledger and file.source.path in state.ledger.flaws:
                         continue
                     passing.append(load._download(state, file, kept=Step.DISCARD not in steps))
                 elif not file.has_raw and Step.REWRITE not in steps:
                     continue
                 if Step.CONVERT in steps or Step.REWRITE in steps:
-                    passing.append(load._convert(file))
+                    passing.append(load._convert(file, shares.stored))
             if load.conversions > conversions:
                 load.replaced += sum(receipt.size for receipt in state.departed)
                 load.written += _index_bytes(state)
@@ -68,14 +86,21 @@ class Workload:
         self.written += (rest if kept else 0) - old
         return min(rest, old) if kept else rest
 
-    def _convert(self, file: FileState) -> int:
+    def _convert(self, file: FileState, share: float) -> int:
         old = file.receipt.size if file.receipt else 0
         self.conversions += 1
-        self.written += int(file.source.size * PARQUET_PER_RAW_BYTE[file.layout])
+        self.written += int(file.source.size * share)
         if file.source.dataset == "works":
-            self.written += FOOTER_BYTES + min(file.source.size, SAMPLE_BYTES)
+            self.written += int(min(1, share) * (FOOTER_BYTES + min(file.source.size, SAMPLE_BYTES)))
         self.replaced += old
         return old
+
+
+def _shares(goal: Goal, state: DatasetState, ranged: Sequence[FileState], measure: bool) -> Shares:
+    kept = goal.settings.kept(state.name)
+    if goal.origin and ranged and (measure or kept.listed):
+        return measured_shares(state, ranged, kept, goal.origin.store())
+    return Shares(1, PARQUET_PER_RAW_BYTE[state.layout]) if kept.is_all else usual_shares(kept)
 
 
 def _index_bytes(state: DatasetState) -> int:

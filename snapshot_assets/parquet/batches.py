@@ -49,11 +49,11 @@ def chunk_spans(group: pq.RowGroupMetaData, leaves: Sequence[int]) -> Iterator[t
 
 
 def read_batches(
-    file: pq.ParquetFile, batch_bytes: int, leaves: Sequence[int] | None = None
+    file: pq.ParquetFile, batch_bytes: int, leaves: Sequence[int] | None = None, groups: Sequence[int] = ()
 ) -> Iterator[pa.RecordBatch]:
-    """Every row, with these leaves or all, in batches of about that size."""
+    """These leaves of these row groups, by default all, in batches of about that size."""
     leaves = list(range(file.metadata.num_columns) if leaves is None else leaves)
-    for group in range(file.num_row_groups):
+    for group in groups or range(file.num_row_groups):
         if file.metadata.row_group(group).num_rows:
             rows = _batch_rows(file, group, leaves, batch_bytes)
             yield from file.reader.iter_batches(rows, [group], leaves, use_threads=False)

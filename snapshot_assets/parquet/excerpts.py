@@ -124,7 +124,7 @@ def decode(excerpts: Sequence[Excerpt]) -> pa.Table:
     alike: dict[tuple[_Cut, ...], list[int]] = {}
     for number in selection.numbers:
         alike.setdefault(tuple([excerpt.cuts[number] for excerpt in excerpts]), []).append(number)
-    arrays = {}
+    arrays: dict[str, pa.ChunkedArray] = {}
     for cuts, numbers in alike.items():
         lengths = [cut.length for cut in cuts]
         firsts = np.repeat(np.cumsum([0, *lengths[:-1]]), [excerpt.rows for excerpt in excerpts])

@@ -15,6 +15,10 @@ from snapshot_assets.parquet.writer import empty_file
 COPIED_BYTES = 1 << 20
 
 
+class UnequalGroupsError(ValueError):
+    """Two files do not end their row groups at the same rows."""
+
+
 class _Input:
     def __init__(self, file: pa.NativeFile, path: Path) -> None:
         self.file, self.directory = file, read_directory(file, path)
@@ -53,7 +57,7 @@ def join_columns(base: Path, changes: Path, schema: pa.Schema, target: Path) -> 
         out.write(footer.MAGIC)
         for number, pair in enumerate(zip(old.directory.groups, new.directory.groups, strict=True)):
             if pair[0].segment_ends[-1] != pair[1].segment_ends[-1]:
-                raise ValueError("The files have different row groups.")
+                raise UnequalGroupsError
             moves: dict[_Input, dict[str, int]] = {old: {}, new: {}}
             chunks = []
             for name in schema.names:

@@ -73,10 +73,11 @@ def read_offers(
     held: Mapping[str, Layout],
     source_format: str | None,
     asked: Sequence[str] | None = None,
+    by_ranges: Sequence[str] = (),
 ) -> Offers:
     """Read the named datasets, or else those that the mirror holds and has `asked` for, by default all.
 
-    `held` gives the layouts that the mirror cannot change.
+    `held` gives the layouts that the mirror cannot change. Those in `by_ranges` prefer Parquet.
     """
     base, found = _find_datasets(store)
     # From inside, such a folder looks like the pre-2026 layout, which the root would then keep for good.
@@ -86,7 +87,7 @@ def read_offers(
             f"Give {option('source')} without its /{store.name}, "
             f"and {option('source_format', store.name)}."
         )
-    known = {layout.source_format for layout in held.values()}
+    known = {layout.source_format for name, layout in held.items() if name not in by_ranges}
     offered = {layout.source_format for layouts in found.values() for layout in layouts}
     wanted = source_format or min(known & offered or offered)  # jsonl before parquet
     chosen = {}
@@ -98,6 +99,8 @@ def read_offers(
         usable = [layout for layout in found[name] if layout.source_format == wanted]
         if name in held:
             chosen[name] = _same_layout(store, name, held[name], found[name], source_format)
+        elif name in by_ranges and not source_format and Layout.PARQUET in found[name]:
+            chosen[name] = Layout.PARQUET
         elif usable:
             chosen[name] = usable[0]
         elif datasets:

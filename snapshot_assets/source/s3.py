@@ -75,8 +75,9 @@ class S3Store:
             paginator = self.client.get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self.bucket, Prefix=self.prefix + folder, **options)
 
-    def read(self, key: str, entry: Entry, start: int = 0) -> Iterator[bytes]:
-        rest = {"Range": f"bytes={start}-"} if start else {}
+    def read(self, key: str, entry: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        rest = {"Range": f"bytes={start}-{end - 1 if end else ''}"} if start or end else {}
+        size = (end or entry.size) - start
         with self._explained(key):
             answer = self.client.get_object(
                 Bucket=self.bucket, Key=self.prefix + key, IfMatch=entry.version, **rest
@@ -85,7 +86,7 @@ class S3Store:
             # Not every S3 server honours If-Match.
             if _quoted(answer.get("ETag", entry.version)) != entry.version:
                 raise MovedError(self.address(key))
-            if answer.get("ContentLength", entry.size - start) != entry.size - start:
+            if answer.get("ContentLength", size) != size:
                 raise ServiceError(f"{self.address(key)} answered with other bytes than were asked for")
             try:
                 yield from body.iter_chunks(CHUNK_BYTES)

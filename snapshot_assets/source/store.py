@@ -12,6 +12,8 @@ from snapshot_assets.core.files import files_below
 from snapshot_assets.core.text import SOURCE_FORMS
 
 CHUNK_BYTES = 1 << 20
+TAIL_BYTES = 64 << 10
+"""The end of a file, which holds the CRC of a gz and the footer of Parquet."""
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
@@ -56,8 +58,8 @@ class Store(Protocol):
     def entries(self, folder: str) -> dict[str, Entry]:
         """Every file below a folder, by relative path."""
 
-    def read(self, key: str, entry: Entry, start: int = 0) -> Iterator[bytes]:
-        """The bytes of exactly this version, from `start` on."""
+    def read(self, key: str, entry: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        """The bytes of exactly this version, from `start` up to `end` or the last."""
 
 
 class FolderStore:
@@ -86,13 +88,13 @@ class FolderStore:
                 continue
         return found
 
-    def read(self, key: str, entry: Entry, start: int = 0) -> Iterator[bytes]:
+    def read(self, key: str, entry: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         path = self.path / key
         try:
             with path.open("rb", buffering=0) as file:
                 file.seek(start)
                 while True:
-                    chunk = file.read(CHUNK_BYTES)
+                    chunk = file.read(CHUNK_BYTES if end is None else min(CHUNK_BYTES, end - file.tell()))
                     if _entry(os.fstat(file.fileno())) != entry:
                         raise MovedError(str(path))
                     if not chunk:

@@ -16,18 +16,20 @@ CONNECTIONS = 8
 FRUITLESS_ATTEMPTS = 3
 
 
-def read_from(store: Store, key: str, entry: Entry, start: int = 0) -> Iterator[bytes]:
-    """The rest of a file. After a dropped connection, it carries on where it stopped."""
-    fruitless = 0
-    while start < entry.size:
+def read_from(
+    store: Store, key: str, entry: Entry, start: int = 0, end: int | None = None
+) -> Iterator[bytes]:
+    """A file from `start` up to `end` or its own. After a dropped connection, it goes on where it stopped."""
+    fruitless, stop = 0, entry.size if end is None else end
+    while start < stop:
         before = start
         try:
-            for chunk in store.read(key, entry, start):
+            for chunk in store.read(key, entry, start, end):
                 start += len(chunk)
-                if start > entry.size:
+                if start > stop:
                     raise MovedError(store.address(key))
                 yield chunk
-            if start < entry.size:
+            if start < stop:
                 raise DroppedError(f"{store.address(key)} ended early")
         except DroppedError as error:
             fruitless = 0 if start - before >= CHUNK_BYTES else fruitless + 1

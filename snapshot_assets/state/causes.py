@@ -24,6 +24,7 @@ class Cause(StrEnum):
     INTERRUPTED = auto()
     MISCOUNTED = auto()
     NO_SCHEMA = auto()
+    OTHER_COLUMNS = auto()
     OTHER_SCHEMA = auto()
     OUTPUT_MISSING = auto()
     OUTPUT_RESIZED = auto()
@@ -53,6 +54,7 @@ _MEANINGS = {
     Cause.INTERRUPTED: (State.STALE, "its conversion was interrupted"),
     Cause.MISCOUNTED: (State.STALE, "the manifest lists another number of records"),
     Cause.NO_SCHEMA: (State.STALE, "the dataset's schema is not stored any more"),
+    Cause.OTHER_COLUMNS: (State.STALE, "it was converted with another set of columns"),
     Cause.OTHER_SCHEMA: (State.STALE, "it has yet to be rewritten in the dataset's new schema"),
     Cause.OUTPUT_MISSING: (State.STALE, "its Parquet is missing"),
     Cause.OUTPUT_RESIZED: (State.STALE, "its Parquet has another size than it was written with"),

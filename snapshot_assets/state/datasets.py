@@ -1,26 +1,43 @@
 """Which datasets a root holds, and the layout and columns that it has settled on for each."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from snapshot_assets.core.column_sets import ALL, ColumnSet
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import read_json, write_json
+from snapshot_assets.core.files import locked, read_json, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.source.layout import MERGED_IDS, PREFERENCE, Layout, marks_dataset
+from snapshot_assets.state.downloads import read_ledger
 
-FORMAT = 1
+FORMAT = 2
 
 
 class DatasetRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """What is fixed at a dataset's first conversion in a root."""
+    """A dataset's layout, which its first conversion in a root fixes, and its schema."""
 
     format: int = FORMAT
     layout: Layout
     schema_version: str
     columns: dict[str, Any]
+    """Every field that is known, whether or not the set keeps it."""
+    column_set: str = ALL
+    release: str = ""
+    """The one whose records were last sampled for new fields."""
+    is_settled: bool = True
+    """False while another release or set awaits its sample. No file is converted before that."""
+
+    @property
+    def kept(self) -> ColumnSet:
+        return ColumnSet(self.column_set)
+
+
+def schema_lock(root: Root, dataset: str) -> AbstractContextManager[None]:
+    return locked(root.locks / f"{dataset}.schema.lock")
 
 
 def record_path(root: Root, dataset: str) -> Path:
@@ -38,7 +55,7 @@ def required_record(root: Root, dataset: str) -> DatasetRecord:
 
 
 def write_record(root: Root, dataset: str, record: DatasetRecord) -> None:
-    write_json(record_path(root, dataset), record)
+    write_json(record_path(root, dataset), msgspec.structs.replace(record, format=FORMAT))
 
 
 def recorded_datasets(root: Root) -> list[str]:
@@ -58,6 +75,8 @@ def chosen_layouts(
     for name, found in on_disk.items():
         if usable := [layout for layout in found if layout.source_format == wanted]:
             chosen.setdefault(name, usable[0])
+        elif name not in chosen and not source_format and (ledger := read_ledger(root, name)):
+            chosen[name] = ledger.layout  # works can come as Parquet beside datasets that do not
     return chosen
 
 

@@ -79,6 +79,8 @@ class Stamp(msgspec.Struct, frozen=True, kw_only=True):
     hash: str | None = None
     """Of the whole file. Unknown for one that another tool fetched."""
     damaged: bool = False
+    by_ranges: bool = False
+    """Only parts of it were read, so nothing but its version tells it from another."""
 
     def describes(self, raw: Path) -> bool:
         """Whether the raw file, if it is there, is still the one that was stamped."""

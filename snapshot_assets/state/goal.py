@@ -7,10 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace as with_fields
 
+from snapshot_assets.core.column_sets import ColumnSet
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.settings import parse_size
+from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.source.origin import Origin
 from snapshot_assets.state.settings import ALL, RootSettings, read_settings
@@ -63,6 +65,7 @@ class Goal:
         endpoint_url: str | None = None,
         aws_profile: str | None = None,
         discard_raw: bool | None = None,
+        columns: str | Iterable[str] | None = None,
         split_size: int | str | None = None,
         keep: int | None = None,
         **fields: Any,
@@ -73,6 +76,7 @@ class Goal:
         if keep is not None and keep < 1:
             raise InputError(f"{option('keep')} is {keep}. Give 1 or more.")
         given: dict[str, Any] = {"discard_raw": discard_raw, "keep": keep}
+        given["columns"] = None if columns is None else ColumnSet.of(columns).name
         given["split_size"] = None if split_size is None else parse_size(split_size)
         settings = with_fields(stored, **{name: value for name, value in given.items() if value is not None})
         origin = Origin.of(source, endpoint_url, aws_profile)
@@ -97,6 +101,10 @@ class Goal:
             "aws_profile": origin.aws_profile,
         }
         return replace(goal, settings=with_fields(settings, datasets=tuple(sorted(asked)), **place))
+
+    def reads_ranges(self, dataset: str, layout: Layout) -> bool:
+        """Whether files are converted straight from the source, of which only the kept columns are read."""
+        return self.origin is not None and layout is Layout.PARQUET and not self.settings.kept(dataset).is_all
 
     def without(self, *steps: Step) -> "Goal":
         return replace(self, steps=self.steps - set(steps))

@@ -10,6 +10,7 @@ from typing import Literal
 
 import msgspec
 
+from snapshot_assets.core.column_sets import ALL
 from snapshot_assets.core.files import (
     changed_ns,
     files_below,
@@ -19,10 +20,12 @@ from snapshot_assets.core.files import (
     write_json,
 )
 from snapshot_assets.core.paths import Root
+from snapshot_assets.source.store import TAIL_BYTES
 from snapshot_assets.state.causes import Cause
 
 FORMAT = 1
-TAIL_BYTES = 64 * 1024
+MOST_DRIFTS = 100
+"""A receipt counts only the commonest pointers, since every survey reads every receipt."""
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
@@ -63,6 +66,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True):
     listed_size: int
     """The size that the manifest gave at the time."""
     schema_version: str
+    column_set: str = ALL
     result: Literal["replacing", "converted", "verified", "failed"]
     """`replacing` is written before outputs are renamed, and names both the old and the new ones."""
     cause: Cause | None = None
@@ -78,6 +82,8 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True):
     peak_mb: int = 0
     verified_at: str | None = None
     discarded: bool = False
+    fetched_bytes: int = 0
+    """What was read of the source, where that was done by ranges and no raw file was kept."""
 
     @property
     def name(self) -> str:

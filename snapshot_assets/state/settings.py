@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 from snapshot_assets.core.files import read_json, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.source.origin import Origin
@@ -23,8 +24,12 @@ class RootSettings(msgspec.Struct, frozen=True, kw_only=True):
     datasets: tuple[str, ...] = ()
     """What has been asked of the source. `all` stands for whatever it offers."""
     discard_raw: bool = False
+    columns: str = EVERYTHING.name
     split_size: int = 0
     keep: int = 1
+
+    def kept(self, dataset: str) -> ColumnSet:
+        return ColumnSet(self.columns) if dataset == "works" else EVERYTHING
 
     @property
     def origin(self) -> Origin | None:

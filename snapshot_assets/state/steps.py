@@ -20,12 +20,15 @@ def next_steps(file: FileState, goal: Goal) -> list[Step]:
     """The steps of the goal that this file still needs, in order."""
     if (goal.only and file.source not in goal.only) or is_held_back(file, goal):
         return []
-    rewrites = file.cause is Cause.OTHER_SCHEMA
-    converts = not (file.is_converted or rewrites) or _is_split_otherwise(file, goal)
+    other_columns = has_other_columns(file, goal)
+    rewrites = file.cause is Cause.OTHER_SCHEMA and not other_columns
+    converts = not (file.is_converted or rewrites) or other_columns or _is_split_otherwise(file, goal)
     # Fetching a file only to discard it would be a waste.
     spared = not converts and (file.discarded or Step.DISCARD in goal.steps)
-    downloads = Step.DOWNLOAD in goal.steps and (
-        file.state is State.MISSING or (_is_spoilt(file) if file.has_raw else not spared)
+    downloads = (
+        Step.DOWNLOAD in goal.steps
+        and not is_read_by_ranges(file, goal)
+        and (file.state is State.MISSING or (_is_spoilt(file) if file.has_raw else not spared))
     )
     discards = Step.DISCARD in goal.steps and (downloads or _is_discardable(file))
     # Before a discard the Parquet becomes the only copy, however long ago it was verified.
@@ -39,6 +42,18 @@ def next_steps(file: FileState, goal: Goal) -> list[Step]:
         Step.DISCARD: discards,
     }
     return [step for step in Step if needed[step] and step in goal.steps]
+
+
+def has_other_columns(file: FileState, goal: Goal) -> bool:
+    return (
+        file.receipt is not None and file.receipt.column_set != goal.settings.kept(file.source.dataset).name
+    )
+
+
+def is_read_by_ranges(file: FileState, goal: Goal) -> bool:
+    """Whether converting it reads the source. A raw file that is here already is used instead."""
+    is_here = file.has_raw and file.state is not State.MISSING
+    return not is_here and goal.reads_ranges(file.source.dataset, file.layout)
 
 
 def is_held_back(file: FileState, goal: Goal) -> bool:

@@ -268,6 +268,8 @@ class _Judge:
             )
         if self.record is None:
             return Cause.NO_SCHEMA, ""
+        if receipt.column_set != self.record.column_set:
+            return Cause.OTHER_COLUMNS, ""
         found = {output: _stat(f"{self.outputs}/{output.path}") for output in receipt.outputs}
         if missing := [output.path for output, stat in found.items() if not stat]:
             return Cause.OUTPUT_MISSING, f"{missing[0]} is missing"

@@ -9,7 +9,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.convert import file as converting
-from snapshot_assets.convert import sources
+from snapshot_assets.convert import gzip_source
 from snapshot_assets.core import files
 from snapshot_assets.mirror.file import FileOutcome
 from snapshot_assets.mirror.pool import run_files
@@ -69,13 +69,13 @@ def test_a_damaged_gz_fails_alone(tmp_path, damage, finding):
 
 
 def test_a_line_over_the_limit_is_refused(tmp_path):
-    write_dataset(tmp_path, {part(): [work(1), work(2, title="x" * sources.LONGEST_LINE)]})
+    write_dataset(tmp_path, {part(): [work(1), work(2, title="x" * gzip_source.LONGEST_LINE)]})
     assert "line 2 is over the limit" in sa.convert(tmp_path).problems[0]
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_rows_keep_their_order_across_blocks_and_threads(tmp_path, monkeypatch, threads):
-    monkeypatch.setattr(sources, "MOST_BLOCK_ROWS", 100)
+    monkeypatch.setattr(gzip_source, "MOST_BLOCK_ROWS", 100)
     monkeypatch.setattr(pa, "cpu_count", lambda: threads)
     write_dataset(tmp_path, {part(1): GOOD, part(2): []})
     assert sa.convert(tmp_path).ok and sa.verify_convert(tmp_path).ok

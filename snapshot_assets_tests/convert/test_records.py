@@ -58,6 +58,13 @@ def test_an_index_that_is_null_or_cut_short_fails_nothing(tmp_path):
     ]
 
 
+def test_an_index_that_repeats_a_long_word_keeps_its_source_and_gives_no_abstract(tmp_path):
+    endless, long = ({"x" * 3000: list(range(times))} for times in (3000, 5))
+    rows = converted(tmp_path, [work(1, abstract_inverted_index=index) for index in (endless, long)])
+    assert [row["abstract"] and len(row["abstract"]) for row in rows] == [None, 15_004]
+    assert json.loads(rows[0]["abstract_inverted_index"]) == endless
+
+
 def test_a_nested_key_named_like_the_index_is_not_the_abstract(tmp_path):
     converted(tmp_path, [work(1)])
     inner = {"abstract_inverted_index": {"x": [0]}}
@@ -120,7 +127,12 @@ def test_a_value_that_its_column_cannot_hold_is_kept_in_extra(tmp_path, field, v
 
 
 @pytest.mark.parametrize(
-    "line", ['{"id":"W1","title":"a","title":"b"}', '{"id":"W1","ids":{"mag":"1","mag":"2"}}']
+    "line",
+    [
+        '{"id":"W1","id":"W2"}',
+        '{"id":"W1","title":"a","title":"b"}',
+        '{"id":"W1","ids":{"mag":"1","mag":"2"}}',
+    ],
 )
 def test_a_record_with_a_repeated_key_is_kept_whole(tmp_path, line):
     (row,) = converted(tmp_path, [line])

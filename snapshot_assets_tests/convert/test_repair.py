@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.convert import sources
+from snapshot_assets.convert import source_facts
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets_tests.convert.helpers import stamps, table
 from snapshot_assets_tests.support import cli, part, work, write_dataset
@@ -96,7 +96,7 @@ def test_verify_catches_a_faulty_converter(tmp_path, monkeypatch, bug, finding):
 def test_deep_verification_finds_what_the_sample_missed(tmp_path, monkeypatch):
     write_dataset(tmp_path, files())
     sound = Converter.from_lines
-    monkeypatch.setattr(sources, "SAMPLED_RUNS", 0)
+    monkeypatch.setattr(source_facts, "SAMPLED_RUNS", 0)
     monkeypatch.setattr(Converter, "from_lines", lambda *arguments: null_biblio(sound(*arguments)))
     sa.convert(tmp_path)
     assert sa.verify_convert(tmp_path).ok

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from snapshot_assets.convert import choose_reader
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.coerce_json import BadLineError, Mender
+from snapshot_assets.convert.kernels.pointers import kernel
 from snapshot_assets.convert.schema import arrow_type, declared_columns
 from snapshot_assets.convert.sources import read_blocks
 from snapshot_assets.convert.strict_json import ArrowReader
@@ -105,6 +106,25 @@ def test_threads_share_a_reader():
     with ThreadPoolExecutor(4) as pool:
         tables = pool.map(reader.read, ("\n".join(map(json.dumps, block)).encode() for block in blocks))
         assert list(tables) == [pa.Table.from_pylist(block, reader.schema) for block in blocks]
+
+
+@pytest.mark.parametrize("fault", ["version", "symbol", "answer"])
+def test_a_simdjson_that_is_not_the_known_one_is_not_used(monkeypatch, fault):
+    def lacking(*_):
+        raise AttributeError("undefined symbol")
+
+    assert choose_reader.tape_works.__wrapped__()
+    if fault == "version":
+        monkeypatch.setattr("cysimdjson.SIMDJSON_VERSION", "4.0.0")
+    read = lacking if fault == "symbol" else lambda self, _: self.schema.empty_table()
+    if fault != "version":
+        monkeypatch.setattr(tape.TapeReader, "read", read)
+    assert not choose_reader.tape_works.__wrapped__()
+
+
+def test_a_kernel_runs_where_no_folder_can_hold_its_cache(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert kernel(lambda number: number + 1)(1) == 2
 
 
 def test_real_works_convert_alike_with_and_without_simdjson(real_data, monkeypatch):
