@@ -88,7 +88,7 @@ def verify_index(**arguments: Any) -> "Report":
 def extract(
     root_dir: Path, ids: tuple[str, ...], output: Path, select: tuple[str, ...], **rest: Any
 ) -> "Report":
-    """Write records to a file, by OpenAlex ID, DOI or PMID.
+    """Write records to a file, by OpenAlex ID, DOI, PMID, ORCID, ROR or ISSN.
 
     What is not found is listed beside the output, in OUTPUT.not-found.txt.
 

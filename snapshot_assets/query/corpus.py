@@ -1,4 +1,4 @@
-"""Records and citations of a mirror, by ID, DOI or PMID."""
+"""Records and citations of a mirror, by ID, DOI, PMID, ORCID, ROR or ISSN."""
 
 from collections.abc import Sequence
 
@@ -52,7 +52,7 @@ class Corpus:
 
         The dataset is told from the IDs. A merged ID gives its survivor, and a DOI every work that has it.
         """
-        wanted, release = Wanted(ids_or_dois), self.open()
+        wanted, release = Wanted(ids_or_dois, dataset), self.open()
         datasets = [dataset] if dataset else datasets_of(wanted, release)
         if len(datasets) > 1:
             raise InputError(

@@ -1,4 +1,4 @@
-"""Writes the records that IDs, DOIs or PMIDs name to a file."""
+"""Writes the records that identifiers name to a file."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ from snapshot_assets.index.release import labels_of, open_release
 from snapshot_assets.query.corpus import datasets_of
 from snapshot_assets.query.outputs import format_of, refuse_to_replace
 from snapshot_assets.query.reader import IndexReader
-from snapshot_assets.query.resolve_identifiers import Found, Identifiers, Wanted, as_texts
+from snapshot_assets.query.resolve_identifiers import Found, Identifiers, Wanted
 from snapshot_assets.query.writers import WRITERS, Writer, write_jsonl
 from snapshot_assets.references.id_file import read_identifiers
 from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
@@ -82,8 +82,8 @@ def extract(
         raise InputError(f"Say where to write, as in {option('output', 'works.parquet')}.")
     opened, target = open_release(root_dir, release), Path(output).expanduser()
     write = writer or WRITERS[format_of(target, format)]
-    listed = [read_identifiers(Path(ids_file).expanduser())] if ids_file else []
-    wanted = Wanted(pa.concat_arrays([as_texts(ids), *listed]))
+    listed = read_identifiers(Path(ids_file).expanduser()) if ids_file else ()
+    wanted = Wanted(ids, dataset, listed)
     if not wanted.count:
         raise InputError(
             f"{ids_file} lists no identifier." if ids_file else f"Give some IDs, or {option('ids_file')}."
@@ -98,8 +98,7 @@ def extract(
     if not selections:
         raise InputError(
             f"Nothing was found in release {labels['release']} of {opened.root}, so nothing was written. "
-            f"Not found: {some(missing)}. "
-            f"Give OpenAlex IDs, DOIs, or PMIDs as pmid:123.{lost_digits_advice(missing)}"
+            f"Not found: {some(missing)}.{lost_digits_advice(missing)}"
             + "".join(f" {text}" for text in warnings)
         )
     if len(selections) == 1 or write is write_jsonl:
@@ -130,7 +129,9 @@ def extract(
     for selection in selections:
         if len(shared := distinct(selection.found.entries[~firsts(selection.found.entries)])):
             named = some(wanted.texts.take(shared).to_pylist())
-            warnings.append(f"Each of these is on several works, which are all written: {named}.")
+            warnings.append(
+                f"Each of these is on several {selection.reader.dataset}, which are all written: {named}."
+            )
     return ExtractReport(
         release=labels["release"],
         outputs=tuple(map(str, files)),

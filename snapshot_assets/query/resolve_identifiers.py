@@ -1,5 +1,6 @@
-"""What a user asks for, as typed, resolved to records."""
+"""Resolves identifiers, as a user typed them, to records."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -20,15 +21,18 @@ from snapshot_assets.core.identifiers import (
     short_id,
 )
 from snapshot_assets.index.catalog import Table
+from snapshot_assets.index.external_ids import external_keys, parse_external_id
 from snapshot_assets.index.keys import NO_KEY, as_strings, flags, id_keys, numbers_after
 from snapshot_assets.query.reader import IndexReader
+from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 
 Identifiers: TypeAlias = str | Iterable[str] | pa.Array | pa.ChunkedArray
+_SOME_KIND = re.compile(r"\d|:\S")
 
 
 @dataclass(frozen=True)
 class Found:
-    """Records of one dataset, in the order of the entries that name them. One DOI can name several."""
+    """Records of one dataset, in the order of the entries that name them. A DOI or ISSN can name several."""
 
     entries: Ints
     keys: Ints
@@ -36,13 +40,22 @@ class Found:
 
 
 class Wanted:
-    """IDs, DOIs and PMIDs, sorted by kind. Entries are known by their place in `texts`."""
+    """Identifiers, sorted by kind. Entries are known by their place in `texts`.
 
-    def __init__(self, identifiers: Identifiers) -> None:
-        self.texts = as_texts(identifiers)
+    `dataset` is the one that the user named. `listed` entries come from a file, which one odd line does not
+    spoil: that line is just not found.
+    """
+
+    def __init__(
+        self, identifiers: Identifiers, dataset: str | None = None, listed: Identifiers = ()
+    ) -> None:
+        direct = as_texts(identifiers)
+        self.texts, self._dataset = pa.concat_arrays([direct, as_texts(listed)]), dataset
         self._numbers: dict[str, list[tuple[Ints, Ints]]] = {}
         self._names: dict[str, dict[int, str]] = {}
         self._pmids: dict[int, int] = {}
+        self._external: dict[str, dict[int, str]] = {}
+        """ORCIDs, RORs and ISSNs, by their usual dataset."""
         self._others: dict[int, str] = {}
         """DOIs, and whatever is no identifier that we know."""
         self._given = flags(pc.not_equal(self.texts, ""))
@@ -55,8 +68,26 @@ class Wanted:
                 self._names.setdefault(parsed[0], {})[entry] = parsed[1]
             elif pmid := parse_pmid(text):
                 self._pmids[entry] = pmid
+            elif parsed := parse_external_id(text):
+                self._external.setdefault(parsed[0], {})[entry] = parsed[1]
             else:
                 self._others[entry] = text
+        if dataset is None or dataset in LETTERS:  # elsewhere, any text may be an ID
+            self._refuse_unknown_kinds(len(direct))
+
+    def _refuse_unknown_kinds(self, direct: int) -> None:
+        """A filler such as `n/a` among real identifiers is not a kind of them."""
+        unknown = {
+            entry: text
+            for entry, text in self._others.items()
+            if not (text.startswith(("10.", DOI_PREFIX, OPENALEX)) or doi_candidates(text))
+        }
+        refused = [text for entry, text in unknown.items() if entry < direct and _SOME_KIND.search(text)]
+        if refused := list(unknown.values()) if len(unknown) == self.count else refused:
+            raise InputError(
+                f"Not a known kind of identifier: {some(refused)}. Give OpenAlex IDs, DOIs, PMIDs as "
+                f"pmid:123, ORCIDs, RORs or ISSNs.{lost_digits_advice(refused)}"
+            )
 
     def _read_usual_ids(self) -> Ints:
         """Read `W12` and its URL in bulk, and return the entries that are left."""
@@ -73,7 +104,7 @@ class Wanted:
     def datasets(self) -> list[str]:
         """Those that the entries belong to, by their form."""
         works = ["works"] if self._pmids or any(map(doi_candidates, self._others.values())) else []
-        return sorted({*self._numbers, *self._names, *works})
+        return sorted({*self._numbers, *self._names, *self._external, *works})
 
     def ids(self, dataset: str) -> tuple[Ints, Ints]:
         """The entries that are IDs of a dataset, and their keys."""
@@ -88,6 +119,11 @@ class Wanted:
             by_doi = reader.tables.probe_dois(list(self._others.values()))
             for asked, (which, positions) in ((self._pmids, by_pmid), (self._others, by_doi)):
                 found.append(Found(ints(list(asked))[which], reader.tables.ids_at(positions), positions))
+        for usual, external in self._external.items():
+            if reader.dataset in (usual, self._dataset):
+                keys = external_keys(as_strings(list(external.values())))
+                which, positions = reader.tables.probe(Table.EXTERNAL_IDS, keys)
+                found.append(Found(ints(list(external))[which], reader.tables.ids_at(positions), positions))
         # An ID that is text is tried as typed, and then as OpenAlex spells such IDs.
         names = self._others | self._names.get(reader.dataset, {})
         spellings: list[Callable[[str], str]] = [short_id]
