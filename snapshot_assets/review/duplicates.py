@@ -1,64 +1,64 @@
 """Works that are probably one study, such as a preprint and its article."""
 
+import math
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.review.cells import replaced, where_matching
+from snapshot_assets.core.titles import title_stems
+from snapshot_assets.references.same_study import Description, Likeness, compare, name_words
 
-DISTINCTIVE_LETTERS = 25
-"""A shorter title, such as "Editorial" or "Reply", is shared by unrelated works."""
-YEARS_APART = 1
-"""For short titles, which also need the same first author."""
-
-
-def comparable(texts: pa.Array) -> pa.Array:
-    """Letters and digits alone, in lower case and without accents or markup."""
-    plain = pc.utf8_lower(where_matching(texts, "[^ -~]", lambda few: pc.utf8_normalize(few, "NFKD")))
-    # Literal replacements are much the quicker, and leave the pattern little to do.
-    plain = replaced(plain, {" and ": "", " ": ""})
-    return pc.replace_substring_regex(plain, r"</?[a-z]{1,6}>|&amp;|[^\pL\pN]+", "")
+FEW = 4
+"""So many works with one stem are all compared with each other."""
 
 
 def likely_duplicates(works: pa.Table) -> np.ndarray:
     """For each row, the first other row that is probably the same study, or -1.
 
-    `works` has `doi`, `year`, and `title` and `family` as `comparable` gives them.
+    `works` has `doi`, `title`, `year` and `first_author`. A flag hides nothing, so a preprint may be any
+    number of years older than its article.
     """
-    partner = np.full(len(works), len(works))
-    for rows in _groups(pc.utf8_lower(works["doi"])):
-        _join(partner, rows)
-    if groups := _groups(works["title"]):
-        lengths = pc.utf8_length(works["title"]).fill_null(0).to_numpy()
-        families = works["family"].fill_null("").to_numpy()
-        years = works["year"].to_numpy()
-    for rows in groups:
-        by_author: dict[str, list[int]] = {}
-        for row in rows:
-            by_author.setdefault(families[row], []).append(row)
-        unnamed = by_author.pop("", [])
-        if lengths[rows[0]] >= DISTINCTIVE_LETTERS:
-            for named in by_author.values() or [[]]:
-                _join(partner, sorted(named + unnamed))
-        else:
-            for named in by_author.values():
-                for year in {years[row] for row in named}:
-                    _join(partner, [row for row in named if 0 <= years[row] - year <= YEARS_APART])
-    return np.where(partner < len(works), partner, -1)
+    partner = [len(works)] * len(works)
+    for first, *rest in _groups(pc.utf8_lower(works["doi"]).combine_chunks()):
+        partner[first] = rest[0]
+        for row in rest:
+            partner[row] = first
+    groups = _groups(title_stems(works["title"]))
+    rows = [row for group in groups for row in group]
+    columns = works.select(["title", "year", "first_author"]).take(pa.array(rows, pa.int64())).to_pydict()
+    described = dict(zip(rows, map(Description.of, *columns.values()), strict=True))
+    for group in groups:
+        for one, other in _pairs(group, described):
+            closer = one < partner[other] or other < partner[one]
+            if closer and isinstance(compare(described[one], described[other], math.inf), Likeness):
+                partner[one], partner[other] = min(partner[one], other), min(partner[other], one)
+    found = np.array(partner, np.int64)
+    return np.where(found < len(works), found, -1)
 
 
-def _groups(keys: pa.ChunkedArray) -> list[list[int]]:
+def _pairs(rows: list[int], described: dict[int, Description]) -> Iterator[tuple[int, int]]:
+    """Those worth comparing. Their number grows only as fast as that of the rows."""
+    if len(rows) <= FEW:
+        yield from combinations(rows, 2)
+        return
+    by_family: dict[tuple[str, ...], list[int]] = {}
+    for row in rows:
+        by_family.setdefault(name_words(described[row].author or "")[-1:], []).append(row)
+    yield from ((rows[0], row) for row in by_family.get((), ()) if row != rows[0])
+    for first, *rest in by_family.values():
+        yield from ((first, row) for row in rest)
+        yield from combinations(rest, 2) if len(rest) < FEW else pairwise(rest)
+
+
+def _groups(keys: pa.Array) -> list[list[int]]:
     """The rows that share a key, ascending."""
-    whole = keys.combine_chunks()
-    codes = pc.dictionary_encode(whole).indices.fill_null(0).to_numpy()
-    rows = np.flatnonzero(pc.binary_length(whole).fill_null(0).to_numpy())
+    codes = pc.dictionary_encode(keys).indices.fill_null(0).to_numpy()
+    rows = np.flatnonzero(pc.binary_length(keys).fill_null(0).to_numpy())
     rows = rows[np.bincount(codes[rows])[codes[rows]] > 1]
     groups: dict[int, list[int]] = {}
     for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
         groups.setdefault(code, []).append(row)
     return list(groups.values())
-
-
-def _join(partner: np.ndarray, rows: list[int]) -> None:
-    if len(rows) > 1:
-        partner[rows] = np.minimum(partner[rows], [rows[1]] + [rows[0]] * (len(rows) - 1))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.index.keys import flags, work_numbers
-from snapshot_assets.review.duplicates import comparable, likely_duplicates
+from snapshot_assets.review.duplicates import likely_duplicates
 from snapshot_assets.review.origins import Links, keypapers_behind
 from snapshot_assets.review.stored import node_batches
 from snapshot_assets.snowball.folder import SnowballFolder
@@ -88,7 +88,7 @@ def _ranking(snowball: SnowballFolder, provenance: Provenance) -> Ranking:
     ranks[candidates] = np.arange(1, len(candidates) + 1)
 
     everyone = np.concatenate([np.arange(keypapers), by_merit])
-    partners = likely_duplicates(nodes.select(["doi", "title", "family", "year"]).take(everyone))
+    partners = likely_duplicates(nodes.select(["doi", "title", "first_author", "year"]).take(everyone))
     duplicate_of = np.full(len(ids), -1)
     duplicate_of[everyone] = np.where(partners < 0, -1, everyone[partners])
 
@@ -110,13 +110,7 @@ def _ranking(snowball: SnowballFolder, provenance: Provenance) -> Ranking:
 
 
 def _nodes(snowball: SnowballFolder, provenance: Provenance) -> tuple[pa.Table, np.ndarray]:
-    batches = [
-        batch.drop_columns(["title", "first_author"])
-        .append_column("title", comparable(batch["title"]))
-        .append_column("family", comparable(pc.list_element(pc.split_pattern(batch["first_author"], ","), 0)))
-        for batch in node_batches(snowball, NODE_FIELDS, own=("round", "excluded_by"))
-    ]
-    nodes = pa.concat_tables(batches)
+    nodes = pa.concat_tables(node_batches(snowball, NODE_FIELDS, own=("round", "excluded_by")))
     stored_at = np.lexsort((work_numbers(nodes["id"]), nodes["round"].to_numpy() > 0))
     return nodes.take(stored_at), stored_at
 

@@ -8,7 +8,7 @@ import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.review import origins
-from snapshot_assets.review.duplicates import comparable, likely_duplicates
+from snapshot_assets.review.duplicates import likely_duplicates
 from snapshot_assets.review.ranking import rank
 from snapshot_assets.snowball import folder as snowball_folder
 from snapshot_assets_tests.review.samples import RECORDS, STUDY
@@ -163,8 +163,8 @@ def test_a_damaged_snowball_is_refused(searched, tmp_path, lost, damage):
 def test_likely_duplicates(works, partners):
     titles, families, years, dois = zip(*((*row, None)[:4] for row in works), strict=True)
     table = {
-        "title": comparable(pa.array(titles, pa.string())),
-        "family": comparable(pa.array(families, pa.string())),
+        "title": pa.array(titles, pa.string()),
+        "first_author": pa.array(families, pa.string()),
         "year": pa.array(years),
         "doi": pa.array(dois, pa.string()),
     }
