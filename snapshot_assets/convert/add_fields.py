@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from snapshot_assets.convert.outputs import Outputs
 from snapshot_assets.convert.recast import recast
-from snapshot_assets.convert.schema import narrow, pointer_step
+from snapshot_assets.convert.shapes import narrow, pointer_step
 from snapshot_assets.convert.sources import BLOCK_BYTES
 from snapshot_assets.core.files import partial_path
 from snapshot_assets.parquet.batches import leaf_paths, open_streaming, read_batches

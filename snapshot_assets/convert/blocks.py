@@ -18,16 +18,8 @@ from snapshot_assets.convert.citations import citations
 from snapshot_assets.convert.coerce_json import EXACT_FLOATS, BadLineError, Mender, Oddities
 from snapshot_assets.convert.dates import typed_dates
 from snapshot_assets.convert.recast import as_records, recast
-from snapshot_assets.convert.schema import (
-    EXTRA,
-    INDEX,
-    Columns,
-    Shape,
-    arrow_schema,
-    arrow_type,
-    narrow,
-    narrowed_objects,
-)
+from snapshot_assets.convert.schema import arrow_schema, arrow_type
+from snapshot_assets.convert.shapes import EXTRA, INDEX, Columns, Shape, narrow, narrowed_objects
 from snapshot_assets.convert.strict_json import ArrowReader, Reader, RefusedLinesError, Span, parse_fitting
 from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw
 
-from snapshot_assets.convert.schema import INDEX, Columns, Shape, field_path, pointer_step
+from snapshot_assets.convert.shapes import INDEX, Columns, Shape, field_path, pointer_step
 from snapshot_assets.convert.strict_json import LONGEST_DOCUMENT
 from snapshot_assets.core.errors import InputError
 

@@ -10,14 +10,14 @@ import msgspec
 
 from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.parquet_source import unplaced_rows
-from snapshot_assets.convert.schema import (
+from snapshot_assets.convert.schema import widen
+from snapshot_assets.convert.shapes import (
     INDEX,
     Columns,
     added_columns,
     declared_columns,
     field_paths,
     schema_version,
-    widen,
 )
 from snapshot_assets.convert.sources import is_parquet, read_blocks
 from snapshot_assets.core.column_sets import ALL, SETS, ColumnSet

@@ -9,7 +9,7 @@ import msgspec
 
 from snapshot_assets.convert.abstracts import read_abstract
 from snapshot_assets.convert.coerce_json import decode_record, replace_surrogates
-from snapshot_assets.convert.schema import (
+from snapshot_assets.convert.shapes import (
     EXTRA,
     INDEX,
     added_columns,

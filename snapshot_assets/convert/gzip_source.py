@@ -1,6 +1,7 @@
 """A gzipped file of JSON Lines read block by block."""
 
 import codecs
+import io
 import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -85,21 +86,22 @@ def read_gzip(raw: Raw, block_bytes: int) -> Generator[Lines]:
     with _open(raw) as text:
         while True:
             try:
-                content = text.read(block_bytes)
-                begun = len(content) - content.rfind(b"\n") - 1
-                rest = text.readline(LONGEST_LINE - begun)
+                block = io.BytesIO(text.read(block_bytes))  # it grows in place, where `+` would copy it
+                begun = block.seek(0, io.SEEK_END) - block.getvalue().rfind(b"\n") - 1
+                rest = block.write(text.readline(LONGEST_LINE - begun))
             except GZIP_ERRORS as error:
                 damage = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
                 line = _readable_lines(raw) + 1
                 raise InputError(f"the gzip stream {damage} at line {line}. {REMEDY}") from None
-            if begun + len(rest) == LONGEST_LINE:
-                line += content.count(b"\n")
+            content = block.getvalue()
+            if begun + rest == LONGEST_LINE:
+                line += content.count(b"\n", 0, -rest)
                 raise InputError(
                     f"line {line} is over the limit of {LONGEST_LINE >> 20} MB. Is it JSON Lines?"
                 )
             if not content:
                 return
-            whole = content + rest if offset else (content + rest).removeprefix(codecs.BOM_UTF8)
+            whole = content if offset else content.removeprefix(codecs.BOM_UTF8)
             for content, spans in _with_few_rows(whole):
                 yield Lines(content, spans, line, offset // TEXT_PER_RAW_BYTE)
                 offset += len(content)

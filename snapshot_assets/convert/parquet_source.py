@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.gzip_source import REMEDY, id_text
 from snapshot_assets.convert.recast import as_records
-from snapshot_assets.convert.schema import INDEX, Columns, field_paths, narrowed_objects
+from snapshot_assets.convert.shapes import INDEX, Columns, field_paths, narrowed_objects
 from snapshot_assets.core.column_sets import ColumnSet
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.parquet.batches import chunk_spans, leaf_paths, open_streaming, read_batches

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.types as types
 
-from snapshot_assets.convert.schema import Shape, arrow_type
+from snapshot_assets.convert.schema import arrow_type
+from snapshot_assets.convert.shapes import Shape
 from snapshot_assets.core.errors import InputError
 
 

@@ -16,7 +16,7 @@ from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.file import converter_for, summarise_drift
 from snapshot_assets.convert.outputs import Outputs
 from snapshot_assets.convert.recast import as_records
-from snapshot_assets.convert.schema import EXTRA, INDEX, Columns, Shape, added_columns
+from snapshot_assets.convert.shapes import EXTRA, INDEX, Columns, Shape, added_columns
 from snapshot_assets.convert.verify import stored_batches
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import hash_file, read_json, write_json

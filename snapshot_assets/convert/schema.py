@@ -1,29 +1,16 @@
-"""A dataset's columns: declared ones, plus what a sample of records shows.
-
-A shape is a scalar's name, `[shape]` for a list, or `{name: shape}` for a struct. `json` is JSON text,
-for objects whose keys are data. `unknown` is a place where only null was seen; it holds text until
-`schema --adopt` learns better.
-"""
+"""Shapes as Arrow types, and shapes inferred from a sample of records."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
-import msgspec
 import pyarrow as pa
-import xxhash
 
 from snapshot_assets.convert.dates import instant
-from snapshot_assets.convert.works import WORKS
+from snapshot_assets.convert.shapes import Columns, Shape, added_columns, stored_columns
+from snapshot_assets.convert.shapes import declared_columns as declared_columns
 from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 
-Shape = Any
-Columns = dict[str, Shape]
-
-INDEX = "abstract_inverted_index"
-EXTRA = "_extra"
 MOST_FIELDS = 64
 """A nested object with more keys than this is a map."""
 MOST_COLUMNS = 256
@@ -39,58 +26,9 @@ _SCALARS = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us", "UTC"),
 }
-_COMMON: Columns = {
-    "id": "text",
-    "display_name": "text",
-    "updated_date": "timestamp",
-    "created_date": "timestamp",
-}
 # OpenAlex writes a whole score as `1`, so a sample can look like integers.
 _FRACTIONAL = re.compile("score|percent$|citedness|share|amount|latitude|longitude")
 _PLAIN_NAME = re.compile(r"[\w@$-]{1,100}")
-
-
-def declared_columns(dataset: str) -> Columns:
-    return dict(WORKS if dataset == "works" else _COMMON)
-
-
-def added_columns(dataset: str, kept: ColumnSet = EVERYTHING) -> tuple[str, ...]:
-    return (*filter(kept.holds, ("abstract", "citation") if dataset == "works" else ()), EXTRA)
-
-
-def narrow(columns: Columns, kept: ColumnSet) -> Columns:
-    """The part of `columns` that must be read for this set. The abstract is made from its index."""
-
-    def part(shape: Shape, path: str) -> Shape:
-        if kept.holds(path) or (path == INDEX and kept.holds("abstract")):
-            return shape
-        if isinstance(shape, list):
-            return [item] if (item := part(shape[0], path)) else None
-        fields = shape.items() if isinstance(shape, dict) else ()
-        return {name: own for name, inner in fields if (own := part(inner, field_path(path, name)))}
-
-    return dict(part(columns, ""))
-
-
-@cache
-def narrowed_objects(kept: ColumnSet) -> frozenset[str]:
-    """The paths of the objects that have keys left out on purpose. The record's own is the empty one."""
-    above = {".".join(path.split(".")[:depth]) for path in kept.paths for depth in range(path.count(".") + 1)}
-    return frozenset(path for path in above if not kept.holds(path))
-
-
-def field_path(parent: str, name: str) -> str:
-    return f"{parent}.{name}" if parent else name
-
-
-def field_paths(shape: Shape, path: str = "") -> dict[str, Shape]:
-    """Every field at any depth, by its dotted path. A list stands for its items."""
-    while isinstance(shape, list):
-        shape = shape[0]
-    found = {path: shape} if path else {}
-    for name, inner in shape.items() if isinstance(shape, dict) else ():
-        found |= field_paths(inner, field_path(path, name))
-    return found
 
 
 def arrow_type(shape: Shape) -> pa.DataType:
@@ -102,34 +40,9 @@ def arrow_type(shape: Shape) -> pa.DataType:
     return _SCALARS[shape]
 
 
-def stored_columns(columns: Columns, kept: ColumnSet) -> Columns:
-    read = narrow(columns, kept)
-    return {name: shape for name, shape in read.items() if name != INDEX or kept.holds(INDEX)}
-
-
 def arrow_schema(dataset: str, columns: Columns, kept: ColumnSet = EVERYTHING) -> pa.Schema:
     stored = stored_columns(columns, kept)
     return pa.schema(list(arrow_type(stored | dict.fromkeys(added_columns(dataset, kept), "text"))))
-
-
-def schema_version(columns: Columns, kept: ColumnSet = EVERYTHING) -> str:
-    read = columns if kept.is_all else [narrow(columns, kept), kept.name]
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(read))
-
-
-def pointer_step(name: str) -> str:
-    return "/" + name.replace("~", "~0").replace("/", "~1")
-
-
-def leaves(shape: Shape, pointer: str = "") -> Iterator[tuple[str, str]]:
-    """Each scalar's JSON Pointer, with `*` for list positions, and its type."""
-    if isinstance(shape, dict):
-        for name, inner in shape.items():
-            yield from leaves(inner, pointer + pointer_step(name))
-    elif isinstance(shape, list):
-        yield from leaves(shape[0], f"{pointer}/*")
-    else:
-        yield pointer, shape
 
 
 def widen(dataset: str, columns: Columns, records: list[dict[str, Any]]) -> Columns:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from snapshot_assets.convert.kernels.pointers import SLACK, Array
 from snapshot_assets.convert.kernels.tape import BOOL, FLOAT, INT, LIST, NODE, STRUCT, TEXT, deal_lines
-from snapshot_assets.convert.schema import field_path
+from snapshot_assets.convert.shapes import field_path
 from snapshot_assets.convert.strict_json import RefusedLinesError, Span
 
 MOST_REFUSED = 512

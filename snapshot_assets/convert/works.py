@@ -1,4 +1,4 @@
-"""The declared columns of works, in the notation of `schema.py` and the key order of OpenAlex's records."""
+"""The declared columns of works, in the notation of `shapes.py` and the key order of OpenAlex's records."""
 
 from typing import Any
 

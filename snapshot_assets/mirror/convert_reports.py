@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import msgspec
 
+from snapshot_assets.convert.shapes import declared_columns, leaves, narrow
 from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import human_bytes
@@ -84,8 +85,6 @@ def _new_columns(before: DatasetState) -> Iterator[str]:
     record = read_record(before.root, before.name)
     if not record or record == before.record or not (before.record or before.name == "works"):
         return
-    from snapshot_assets.convert.schema import declared_columns, leaves, narrow  # it loads Arrow
-
     known = dict(leaves(before.record.columns if before.record else declared_columns(before.name)))
     if new := [at for at, kind in leaves(narrow(record.columns, record.kept)) if known.get(at) != kind]:
         yield (

@@ -18,6 +18,8 @@ Task = Callable[[SourceFile, int], FileOutcome]
 # A job this small is done sooner than a worker starts.
 SMALL_JOB_BYTES = 2 << 20
 SMALL_JOB_FILES = 12
+LONE_FILE_BYTES = 24 << 20
+"""A second process gains nothing on one file, and its start is much of the time of one this small."""
 
 
 def run_files(
@@ -26,7 +28,8 @@ def run_files(
     """Yields outcomes as files finish. `task(source, memory_mb)` must be picklable."""
     ordered = sorted(sources, key=lambda source: (-source.size, source.name))
     with phase(label, len(ordered)) as advance:
-        if len(ordered) <= SMALL_JOB_FILES and sum(source.size for source in ordered) <= SMALL_JOB_BYTES:
+        most = LONE_FILE_BYTES if len(ordered) == 1 else SMALL_JOB_BYTES
+        if len(ordered) <= SMALL_JOB_FILES and sum(source.size for source in ordered) <= most:
             outcomes = (task(source, profile.claim_for(source.size).memory_mb) for source in ordered)
             for outcome in outcomes:
                 advance(1)

@@ -9,7 +9,8 @@ import msgspec
 from snapshot_assets.convert.coerce_json import decode_record
 from snapshot_assets.convert.columns import store_columns
 from snapshot_assets.convert.rewrite import put
-from snapshot_assets.convert.schema import EXTRA, Columns, added_columns, leaves, stored_columns, widen
+from snapshot_assets.convert.schema import widen
+from snapshot_assets.convert.shapes import EXTRA, Columns, added_columns, leaves, stored_columns
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import command

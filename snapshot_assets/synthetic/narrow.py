@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.convert.citations import citations
-from snapshot_assets.convert.schema import Columns, arrow_schema, declared_columns, schema_version
+from snapshot_assets.convert.schema import arrow_schema
+from snapshot_assets.convert.shapes import Columns, declared_columns, schema_version
 from snapshot_assets.core.files import atomic_file, hash_file
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.paths import Root, StrPath

@@ -11,7 +11,7 @@ import snapshot_assets as sa
 from snapshot_assets.convert import file as converting
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.compare import differences
-from snapshot_assets.convert.schema import field_paths
+from snapshot_assets.convert.shapes import field_paths
 from snapshot_assets.convert.works import WORKS
 from snapshot_assets.core.column_sets import ColumnSet, set_holding
 from snapshot_assets.core.errors import InputError

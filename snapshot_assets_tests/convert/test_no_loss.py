@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import snapshot_assets as sa
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.compare import differences
-from snapshot_assets.convert.schema import declared_columns, widen
+from snapshot_assets.convert.schema import widen
+from snapshot_assets.convert.shapes import declared_columns
 from snapshot_assets_tests.convert.helpers import converted, lost, raw_records, table
 from snapshot_assets_tests.support import copy_writable, part, work, write_dataset
 

@@ -10,7 +10,7 @@ import pytest
 import snapshot_assets as sa
 from snapshot_assets.convert import file as converting
 from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.schema import declared_columns
+from snapshot_assets.convert.shapes import declared_columns
 from snapshot_assets_tests.convert.helpers import converted, table
 from snapshot_assets_tests.support import part, work, write_dataset
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.schema import declared_columns
+from snapshot_assets.convert.shapes import declared_columns
 from snapshot_assets.core.arrays import among, distinct, distinct_pairs, ints
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.core.progress import phase
