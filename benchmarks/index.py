@@ -1,15 +1,12 @@
 """Building and updating the indexes beside DuckDB, and reading them, on a corpus of narrow works."""
 
 import json
-import os
 import shutil
 import time
 from pathlib import Path
 
-from benchmarks.harness import Row, call, command
-
-WORKS = 50_000_000
-FILES = 2000
+from benchmarks.harness import Row, Timing, call, command
+from benchmarks.narrow_root import narrow_root
 
 NUMBER = "CAST(substr({}, 23) AS BIGINT)"
 DOI = "lower(substr({}, 17))"
@@ -17,7 +14,7 @@ EDGES = f"""SELECT {NUMBER.format("id")} AS citing, {NUMBER.format("reference")}
     FROM (SELECT id, unnest(referenced_works) AS reference FROM works)"""
 BASELINE = {
     "ids": f"""SELECT {NUMBER.format("id")} AS id, file_index, file_row_number, updated_date,
-        publication_year, type, language, is_retracted, is_xpac FROM works ORDER BY 1""",
+        publication_year, type, language, is_retracted, is_pulled, is_xpac FROM works ORDER BY 1""",
     "dois": f"""SELECT {DOI.format("doi")} AS doi, {NUMBER.format("id")} AS id FROM (
         SELECT id, doi FROM works WHERE doi IS NOT NULL UNION ALL
         SELECT id, ids.doi FROM works WHERE ids.doi IS NOT NULL AND ids.doi IS DISTINCT FROM doi
@@ -27,12 +24,20 @@ BASELINE = {
     "cited": f"{EDGES} ORDER BY citing, cited",
     "citing": f"{EDGES} ORDER BY cited, citing",
 }
+TITLES_AND_OTHER_DOIS = {
+    "titles": f"""SELECT hash(regexp_replace(lower(strip_accents(title)), '[^\\pL\\pN]+', '', 'g')) AS title,
+        {NUMBER.format("id")} AS id FROM works WHERE title IS NOT NULL ORDER BY 1""",
+    "location_dois": f"""SELECT {DOI.format("other")} AS doi, {NUMBER.format("id")} AS id
+        FROM (SELECT id, doi, unnest(locations).doi AS other FROM works)
+        WHERE other IS NOT NULL AND other IS DISTINCT FROM doi ORDER BY 1""",
+}
 
 
 def baseline(parquet_folder, output_folder):
     """The same indexes of a folder of works by DuckDB's unnest, sort and COPY, with its default memory.
 
-    It is spared settling superseded, deleted and merged records.
+    It is spared settling superseded, deleted and merged records. Prints the seconds that titles and other
+    DOIs took.
     """
     import duckdb
 
@@ -43,9 +48,12 @@ def baseline(parquet_folder, output_folder):
         connection.execute("SET VARIABLE files = ?", [f"{parquet_folder}/**/*.parquet"])
         connection.execute("""CREATE VIEW works AS SELECT *, file_index, file_row_number
             FROM read_parquet(getvariable('files'), hive_partitioning = false)""")
-        for name, query in BASELINE.items():
-            target = str(output / f"{name}.parquet").replace("'", "''")
-            connection.execute(f"COPY ({query}) TO '{target}' (FORMAT parquet)")
+        for queries in (BASELINE, TITLES_AND_OTHER_DOIS):
+            started = time.perf_counter()
+            for name, query in queries.items():
+                target = str(output / f"{name}.parquet").replace("'", "''")
+                connection.execute(f"COPY ({query}) TO '{target}' (FORMAT parquet)")
+    print(time.perf_counter() - started)
 
 
 def read(root, method, ids_file):
@@ -79,20 +87,19 @@ def walk(root, ids_file):
 def run(bench):
     import numpy as np
 
-    from snapshot_assets.synthetic.narrow import NarrowCorpus, write_narrow
+    from snapshot_assets.query.corpus import Corpus
 
-    works, files = bench.scaled(WORKS), bench.scaled(FILES)
-    root, folder = bench.scratch("index-root"), bench.scratch("index-files")
-    made = bench.cached("index", lambda place: write_narrow(place, works, files=files, seed=bench.seed))
-    # Files are only ever replaced by renaming, so links leave the cached input as it is.
-    shutil.copytree(made, root, copy_function=os.link, dirs_exist_ok=True)
-    corpus = NarrowCorpus(root, works, files, seed=bench.seed)
-    size = f"{works:,} works, {6 * works:,} references, {files:,} files"
+    corpus, folder = narrow_root(bench, indexed=False), bench.scratch("index-files")
+    root, works, files = corpus.root_dir, corpus.works, corpus.files
 
     theirs = call(baseline, root / "parquet" / "works", folder / "baseline")
     shutil.rmtree(folder / "baseline")
-    ours = command("index", "--root-dir", root)
-    yield Row("index", "CLI", size, ours, theirs, "3x, under 4 GB")
+    ours = command("index", "--root-dir", root, "--json")
+    [built] = json.loads(ours.output)["datasets"]
+    size = f"{works:,} works, {built['references']:,} references, {files:,} files"
+    yield Row("index", "CLI", f"{size}: {built['bytes'] / works:.0f} bytes a work", ours, theirs, "4x")
+    fewer = Timing(theirs.seconds - theirs.inner().seconds, theirs.peak_mb)
+    yield Row("index", "CLI", "the same, beside a baseline without titles and other DOIs", ours, fewer)
 
     replaced = corpus.replace(0.01)
     update = command("index", "--root-dir", root, "--json")
@@ -115,7 +122,10 @@ def run(bench):
     yield Row("nodes and edges, with opening", "Python", search, found.inner(), goal="under 1 s")
 
     count = bench.scaled(1_000_000)
-    one, many = ids_file([works // 1000]), ids_file(random.choice(works, count, replace=False))
+    old = works // 1000 + np.arange(100)
+    graph = Corpus(root).graph()
+    linked = old[graph.reference_counts(corpus.ids(old)) * graph.citer_counts(corpus.ids(old)) > 0]
+    one, many = ids_file(linked[:1]), ids_file(random.choice(works, count, replace=False))
     for method in ("lookup", "citing", "cited"):
         for label, path in (("1 ID", one), (f"{count:,} IDs", many)):
             timing = call(read, root, method, path).inner()

@@ -33,7 +33,7 @@ _UNSEEN = ("Mn", "Mc", "Me", "Cf")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _TAG = re.compile(r"</?[a-zA-Z][\w:-]*(?:\s+[\w:-]+=[^<>]*|\s*/)?>|\\(?:(?:text|math)[a-z]{2,4}|rm|it)\b")
 _LABEL = re.compile(r"[\[ ]*(?:retracted|withdrawn|removed)(?: article| chapter)? ?[:\]] *")
-_LABEL_STEMS = "^(?:rtrctd|wthdrwn|rmvd)"
+_LABEL_STEMS = ("rtrctd", "wthdrwn", "rmvd")
 STEM_LETTERS = {code: None for code in range(128) if not chr(code).isalnum() or chr(code) in "aeiou"} | {
     ord("z"): "s",
     **dict.fromkeys(map(ord, BREAKS), ":"),
@@ -83,7 +83,8 @@ def title_stems(titles: pa.Array | pa.ChunkedArray) -> pa.Array:
     from snapshot_assets.core.title_kernel import simple_stems
 
     stems, left = simple_stems(texts)
-    left = pc.or_(left, pc.match_substring_regex(stems, _LABEL_STEMS).fill_null(False))
+    for label in _LABEL_STEMS:
+        left = pc.or_(left, pc.starts_with(stems, label).fill_null(False))
     return pc.replace_with_mask(stems, left, _one_by_one(texts.filter(left))) if left.true_count else stems
 
 

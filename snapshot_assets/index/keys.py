@@ -81,13 +81,17 @@ def doi_keys(dois: pa.Array) -> Ints:
 
 def stem_keys(stems: pa.Array) -> Ints:
     """Short hashes of the stems of titles. They only propose works, whose titles are then compared."""
-    keys = text_keys(stems) & ((1 << _STEM_BITS) - 1)
-    return np.where(flags(stems.is_valid()), keys, NO_KEY) if stems.null_count else keys
+    keys = text_keys(stems)
+    return np.where(keys == NO_KEY, NO_KEY, keys & ((1 << _STEM_BITS) - 1))
 
 
 def text_keys(texts: pa.Array | Sequence[str]) -> Ints:
-    starts, ends, data = _buffers(as_strings(texts))
-    return _hashes(data, starts, ends)
+    starts, ends, data = _buffers(strings := as_strings(texts))
+    if not strings.null_count:
+        return _hashes(data, starts, ends)
+    keys, valid = np.full(len(strings), NO_KEY), flags(strings.is_valid())
+    keys[valid] = _hashes(data, starts[valid], ends[valid])
+    return keys
 
 
 def numbers_after(prefix: str, texts: pa.Array) -> Ints:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from snapshot_assets.core.arrays import Ints, Mask, ints, joined, sort_pairs
+from snapshot_assets.core.arrays import Ints, firsts, ints, joined, sort_pairs
 from snapshot_assets.core.column_sets import INDEXED
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.core.titles import title_stems
@@ -121,18 +121,20 @@ def _texts(batch: pa.RecordBatch, field: str) -> tuple[Ints, pa.Array]:
             rows, values = rows.repeat(np.diff(values.offsets.to_numpy())), values.flatten()
     if not pa.types.is_string(values.type):
         return ints([]), pa.array([], pa.string())
-    return (rows[flags(values.is_valid())], values.drop_null()) if values.null_count else (rows, values)
+    return rows, values
 
 
 def _by_row(length: int, *pairs: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
     """Pairs of row and key as the number of keys in each row, and the keys in the order of the rows."""
     rows, keys = joined(rows for rows, _ in pairs), joined(keys for _, keys in pairs)
-    rows, keys = rows[keys != NO_KEY], keys[keys != NO_KEY]
+    present = np.flatnonzero(keys != NO_KEY)
+    rows, keys = rows[present], keys[present]
     if (rows[1:] < rows[:-1]).any():
         rows, order = sort_pairs(rows, np.arange(len(rows)))
         keys = keys[order]
-    new: Mask = np.append(True, (rows[1:] != rows[:-1]) | (keys[1:] != keys[:-1]))[: len(rows)]
-    return np.bincount(rows[new], minlength=length), keys[new]
+    if not (new := firsts(rows, keys)).all():
+        rows, keys = rows[new], keys[new]
+    return np.bincount(rows, minlength=length), keys
 
 
 def _work_keys(batch: pa.RecordBatch, ids: Ints, updated: Ints) -> RecordKeys:
@@ -141,7 +143,8 @@ def _work_keys(batch: pa.RecordBatch, ids: Ints, updated: Ints) -> RecordKeys:
 
     def other_dois(rows: Ints, texts: pa.Array) -> tuple[Ints, Ints]:
         """Most are the work's own DOI again, which needs no hashing."""
-        differs = ~flags(pc.equal(texts, batch["doi"].take(rows)))
+        differs = ~flags(pc.equal(texts, batch["doi"] if rows is every else batch["doi"].take(rows)))
+        differs &= flags(texts.is_valid())
         rows, keys = rows[differs], doi_keys(texts.filter(differs))
         return rows, np.where(keys == own[rows], NO_KEY, keys)
 
@@ -151,7 +154,7 @@ def _work_keys(batch: pa.RecordBatch, ids: Ints, updated: Ints) -> RecordKeys:
     keys = {
         Table.CITERS: (counts, cited),
         Table.TITLES: _by_row(length, (every, stem_keys(title_stems(batch["title"])))),
-        Table.DOIS: _by_row(length, (every, own), other_dois(*_texts(batch, "ids.doi"))),
+        Table.DOIS: _by_row(length, (every, own), other_dois(every, pc.struct_field(batch["ids"], "doi"))),
         Table.LOCATION_DOIS: _by_row(length, *located),
         Table.PMIDS: _by_row(length, (every, pmid_keys(pc.struct_field(batch["ids"], "pmid")))),
     }
