@@ -67,7 +67,7 @@ def verify_index(**arguments: Any) -> "Report":
 @click.option(
     "--ids-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="One identifier on each line, or a CSV file with an id, doi or pmid column.",
+    help="A list of identifiers, a table, or any reference file that snowball reads.",
 )
 @click.option("--output", required=True, type=options.FILE, help="A .parquet, .jsonl or .csv file.")
 @click.option(

@@ -24,6 +24,7 @@ LETTERS = {
 """The datasets whose IDs are a letter and a number. The others have IDs such as `countries/US`."""
 NUMBER = "0|[1-9][0-9]{0,17}"
 """Eighteen digits always fit an int64."""
+LONGEST_DOI = 2000
 DOI_LEAD = r"(?:(?:https?://)?(?:dx\.|www\.)?doi\.org/|(?:urn:|info:)?doi[:/ ] *)+"
 """What may stand before a lower-case DOI. Python and Arrow read this pattern alike."""
 
@@ -32,6 +33,7 @@ _SITE = re.compile(r"(?:https?://)?(?:(?:www|api|explore)\.)?openalex\.org/([^?#
 _NUMBERED = re.compile(rf"(?:[a-z]+/)?([a-z])({NUMBER})", re.I | re.A)
 _NAMED = re.compile(r"([a-z][a-z-]*)/(\S.*)", re.I)
 _DOI = re.compile(r"10\.[0-9]+(?:\.[0-9]+)*/\S.*")
+_PLAIN_DOI = re.compile(r"10\.[0-9]{1,9}/[a-z0-9._/-]{0,200}[a-z0-9]")
 _DOI_LEAD = re.compile(DOI_LEAD)
 _DOI_PROXY = re.compile(r"https?://(?:dx[.-])?doi[.-]org[.:][^/]+/")
 _PMID = re.compile(
@@ -46,6 +48,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 _OPENERS = {")": "(", "]": "[", "}": "{", ">": "<"}
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
+_TRAILING = f".,;:/ {_QUOTES}"
 
 
 def parse_id(text: str) -> tuple[str, str] | None:
@@ -91,24 +94,26 @@ def doi_candidates(text: str) -> list[str]:
     Real DOIs end in full stops and hold `%`, `#` and brackets, so cleaning is only ever a second try.
     """
     typed = bare_doi(text)
+    if _PLAIN_DOI.fullmatch(typed):
+        return [typed]
     plain = typed.translate(_TYPOGRAPHY).lstrip(f"<([{{ {_QUOTES}")
     plain = bare_doi(_DOI_PROXY.sub("", plain, count=1))
     decoded = bare_doi(unquote(plain))
-    forms = [typed, plain, decoded, decoded.removesuffix("."), _without_punctuation(decoded)]
+    forms = [typed, plain, decoded, decoded.removesuffix("."), without_punctuation(decoded)]
     if "doi.org/" in text.lower():
-        forms.append(_without_punctuation(bare_doi(unquote(re.split(r"\?|#(?=.)", plain)[0]))))
-    return [form for form in dict.fromkeys(forms) if _DOI.fullmatch(form)]
+        forms.append(without_punctuation(bare_doi(unquote(re.split(r"\?|#(?=.)", plain)[0]))))
+    return [form for form in dict.fromkeys(forms) if len(form) <= LONGEST_DOI and _DOI.fullmatch(form)]
 
 
-def _without_punctuation(doi: str) -> str:
+def without_punctuation(doi: str) -> str:
     """Drop what a sentence or a citation style leaves after a DOI. A bracket that it opened itself stays."""
     doi = doi.removesuffix("[doi]")
-    while True:
-        doi = doi.rstrip(f".,;:/ {_QUOTES}")
-        last = doi[-1:]
-        if last not in _OPENERS or doi.count(last) <= doi.count(_OPENERS[last]):
-            return doi
-        doi = doi[:-1]
+    surplus = {closer: doi.count(closer) - doi.count(opener) for closer, opener in _OPENERS.items()}
+    end = len(doi)
+    while end and ((last := doi[end - 1]) in _TRAILING or surplus.get(last, 0) > 0):
+        surplus[last] = surplus.get(last, 0) - 1
+        end -= 1
+    return doi[:end]
 
 
 def parse_pmid(text: str, *, bare: bool = False) -> int | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.opencitations.meta_csv import COLUMNS
+from snapshot_assets.references.header import SEPARATORS, find_header
 
-SEPARATORS = ",;\t|"
 MOST_COLUMNS = 200
 SAVE_AS_UTF8 = "is not UTF-8 text. Save the file as CSV UTF-8."
 
@@ -48,21 +48,22 @@ def read_header(path: Path, number: int, line: bytes) -> Header | None:
 
 @functools.lru_cache(maxsize=16)
 def _parse(text: str) -> Header | None:
-    readings = {mark: next(csv.reader([text], delimiter=mark, skipinitialspace=True)) for mark in SEPARATORS}
-    for separator, cells in readings.items():
-        names = tuple(_name(cell) for cell in cells)
-        if "id" in names:
-            _require_usable(names)
-            return Header(separator, names)
-    filled = max(
-        ([cell for cell in cells if cell.strip(f' "{SEPARATORS}')] for cells in readings.values()), key=len
-    )
+    if found := find_header(text, lambda cells: "id" in map(_name, cells)):
+        names = tuple(map(_name, found.cells))
+        _require_usable(names)
+        return Header(found.separator, names)
+    found = find_header(text, lambda cells: len(_filled(cells)))
+    filled = _filled(found.cells) if found else []
     if "citing_id" in filled:
         raise ValueError("this file holds citations, not metadata. Move it out of the input folder.")
     # A title may hold a comma or two, but no column's name and no identifier.
     if len(filled) > 3 or any(_name(cell) in COLUMNS or re.match(r"[A-Za-z]+:\S", cell) for cell in filled):
         raise ValueError(f"the header has no id column. Meta's header is {','.join(COLUMNS)}.")
     return None
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.strip(f' "{SEPARATORS}')]
 
 
 def _name(cell: str) -> str:

@@ -17,11 +17,11 @@ from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.index.release import labels_of, open_release
 from snapshot_assets.query.corpus import datasets_of
+from snapshot_assets.query.listed import listed_identifiers
 from snapshot_assets.query.outputs import format_of, refuse_to_replace
 from snapshot_assets.query.reader import IndexReader
 from snapshot_assets.query.resolve_identifiers import Found, Identifiers, Wanted
 from snapshot_assets.query.writers import WRITERS, Writer, write_jsonl
-from snapshot_assets.references.id_file import read_identifiers
 from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 
 
@@ -82,7 +82,7 @@ def extract(
         raise InputError(f"Say where to write, as in {option('output', 'works.parquet')}.")
     opened, target = open_release(root_dir, release), Path(output).expanduser()
     write = writer or WRITERS[format_of(target, format)]
-    listed = read_identifiers(Path(ids_file).expanduser()) if ids_file else ()
+    listed, notes = listed_identifiers(ids_file, opened, dataset) if ids_file else ((), [])
     wanted = Wanted(ids, dataset, listed)
     if not wanted.count:
         raise InputError(
@@ -122,6 +122,7 @@ def extract(
     if overwrite and not missing and not (ids_file and _same_file(missing_file, ids_file)):
         missing_file.unlink(missing_ok=True)
 
+    warnings += notes
     if missing:
         warnings.append(
             f"Not found: {some(missing)}. All are listed in {missing_file}.{lost_digits_advice(missing)}"

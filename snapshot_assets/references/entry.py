@@ -1,10 +1,27 @@
 """One reference, as a person gave it."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from snapshot_assets.core.identifiers import doi_candidates, parse_pmid, work_number
+from snapshot_assets.core.identifiers import doi_candidates, without_punctuation, work_number
+from snapshot_assets.references import values
+from snapshot_assets.references.citations import LONGEST_CITATION, parse_citation
+from snapshot_assets.references.fields import Fields
 from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number
+from snapshot_assets.references.values import Decision
+
+FEWEST_TITLE_WORDS = 4
+"""Of loose text, where no field says that it is a title."""
+LONGEST_VALUE = 5000
+
+Record = Iterable[tuple[str, str]]
+"""The name and the text of each field, in the order of the file."""
+
+# Rayyan and Web of Science run a field that they do not know into the one before it.
+_NEXT_RIS_FIELD = re.compile(r"[A-Z][A-Z0-9]  - ")
+_BETWEEN_LINKS = re.compile(r"[\s'\"]+|[;,|](?=https?:)")
 
 
 class Entry(NamedTuple):
@@ -20,7 +37,7 @@ class Entry(NamedTuple):
     year: int | None = None
     author: str | None = None
     """The first author, as written."""
-    decision: Literal["include", "exclude", "undecided"] | None = None
+    decision: Decision | None = None
     """None where its file holds no decisions. A blank, "maybe" and a conflict are all "undecided"."""
     file: str | None = None
     """The name of its file, which a search adds."""
@@ -31,34 +48,99 @@ class Entry(NamedTuple):
 
 
 def entry_from_text(text: str) -> Entry:
-    """An OpenAlex ID, a DOI, `pmid:12`, or a URL of one. A bare number could be anything, so it is none."""
-    return entry_from_fields(others=[text], fallback=text)
+    """An identifier or its link, a whole reference, or a title. A number is a PMID unless it is a year."""
+    text = " ".join(text.split())
+    if re.fullmatch(r"\d+", number := plain_number(text)):
+        return Entry(text, pmid=None if re.fullmatch(values.YEAR, number) else values.pmid_in(number))
+    if entry := lone_identifier(text):
+        return entry
+    citation = parse_citation(text)
+    if len(text) <= LONGEST_CITATION and " " in text:
+        doi, pmid = values.labelled_identifiers(text)
+        # A reference may give its DOI with no label, and so may a line that begins or ends with one.
+        words = [without_punctuation(word) for word in text.split()[::-1]]
+        linked = _linked(words if citation else [words[-1], *words[: len(words) < FEWEST_TITLE_WORDS]])
+        found = Entry(text, None, linked.openalex_id, doi or linked.doi, pmid or linked.pmid)
+        if citation:
+            return found._replace(**citation._asdict())
+        if found.has_identifier:
+            return found
+    is_title = len(text) <= LONGEST_CITATION and len(re.findall(r"[^\W\d]+", text)) >= FEWEST_TITLE_WORDS
+    return Entry(text, text if is_title and " " in text else None)
 
 
-def entry_from_fields(
-    *,
-    titles: Iterable[str] = (),
-    dois: Iterable[str] = (),
-    pmids: Iterable[str] = (),
-    others: Iterable[str] = (),
-    fallback: str = "",
-) -> Entry:
-    """The first identifier of each kind. One of `others` counts only if all of it is an identifier."""
-    titles, dois, pmids, others = (
-        [s for v in values if (s := v.strip())] for values in (titles, dois, pmids, others)
+def lone_identifier(text: str) -> Entry | None:
+    """The entry of a text that is one identifier, or one link that holds an identifier."""
+    joined = re.sub(r"(?i)^(doi|pmid|pubmed|openalex):? ", r"\1:", text).removesuffix(" [doi]")
+    entry = _linked([joined]) if " " not in joined else Entry("")
+    return entry._replace(input=text) if entry.has_identifier else None
+
+
+def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Entry:
+    """The first value of each kind, from the fields that may hold it."""
+    held = _by_role(record, fields)
+    title = " ".join(held["title"][0].split()) if held["title"] else None
+    doi = next(filter(None, map(values.doi_in, held["doi"])), None)
+    typed_pmid, pmid = next(((t, n) for t in held["pmid"] if (n := values.pmid_in(t))), (None, None))
+    year = next(filter(None, map(values.year_in, held["year"])), None)
+    author = values.first_author(held["author"][0]) if held["author"] else None
+    misplaced = held["doi"] * (not doi) + held["pmid"] * (not pmid)
+    linked = _linked(held["link"] + misplaced, wanted=(not doi, not pmid))
+    for text in held["labelled"]:
+        more = values.labelled_identifiers(text)
+        doi, pmid = doi or more[0], pmid or more[1]
+    doi, pmid = doi or linked.doi, pmid or linked.pmid
+    if held["citation"] and not title:
+        cited = entry_from_text(held["citation"][0])
+        title, year, author = cited.title, year or cited.year, author or cited.author
+        doi, pmid = doi or cited.doi, pmid or cited.pmid
+    label = linked.openalex_id or doi or typed_pmid or (pmid and f"pmid:{pmid}")
+    label = label or next(filter(lost_digits, held["pmid"]), None) or title or next(iter(misplaced), fallback)
+    return Entry(
+        label.strip() or "(no title)", title, linked.openalex_id, doi, pmid, year, author, _decision(held)
     )
-    title = " ".join(titles[0].split()) if titles else None
-    openalex_id = next((text for text in others + dois + pmids if work_number(text) is not None), None)
-    doi = next((text for text in dois + others + pmids if doi_candidates(text)), None)
-    typed_pmid, pmid = _first_pmid(pmids, others + dois)
-    unusable = next(filter(lost_digits, pmids), None) or next(iter(dois + pmids), None)
-    label = openalex_id or doi or typed_pmid or unusable or title or fallback.strip()
-    return Entry(label or "(no title)", title, openalex_id, doi, pmid)
 
 
-def _first_pmid(pmids: list[str], others: list[str]) -> tuple[str, str] | tuple[None, None]:
-    for text in pmids + others:
-        bare = text in pmids or text.endswith("[PMID]")  # as Dimensions marks one
-        if pmid := parse_pmid(plain_number(text.removesuffix("[PMID]")), bare=bare):
-            return text, str(pmid)
-    return None, None
+def _by_role(record: Record, fields: Fields) -> defaultdict[str, list[str]]:
+    pairs = [(name, text) for name, raw in record if name in fields.names and (text := raw.strip())]
+    pairs.sort(key=lambda pair: fields.names[pair[0]])
+    databases = " ".join(text for name, text in pairs if fields.roles.get(name) == "database")
+    special = (
+        next((own for pattern, own in fields.databases if pattern.search(databases)), {}) if databases else {}
+    )
+    held: defaultdict[str, list[str]] = defaultdict(list)
+    for name, text in pairs:
+        role = fields.roles.get(name)
+        if role != "notes":
+            text = text[:LONGEST_VALUE]
+            if "  - " in text and role in ("title", "doi", "pmid", "author"):
+                text = _NEXT_RIS_FIELD.split(text, maxsplit=1)[0].strip() or text
+        held[role or ""].append(text)
+        if name in special:
+            held[special[name]].append(text)
+    return held
+
+
+def _linked(texts: Sequence[str], wanted: tuple[bool, bool] = (True, True)) -> Entry:
+    """The identifiers among links. `wanted` says whether to look for a DOI, and for a PMID."""
+    words = [
+        word.rstrip(";")
+        for text in texts
+        for word in (_BETWEEN_LINKS.split(text) if "://" in text else [text])
+        if word
+    ]
+    work = next((word for word in words if word[-1:] and work_number(word) is not None), None)
+    doi = pmid = None
+    if wanted[0] and (likely := [word for word in words if "10." in word]):
+        whole = (values.doi_in(word) for word in likely if doi_candidates(word))
+        doi = next(filter(None, whole), None) or next(filter(None, map(values.doi_in_url, likely)), None)
+    if wanted[1]:
+        pmid = next(filter(None, map(values.marked_pmid, words)), None)
+    return Entry("", None, work, doi, pmid)
+
+
+def _decision(held: defaultdict[str, list[str]]) -> Decision | None:
+    if held["decision"]:
+        return values.decision_in(held["decision"][0]) or "undecided"
+    found = (*map(values.decision_in, held["label"][:1]), *map(values.noted_decision, held["notes"]))
+    return next(filter(None, found), None)

@@ -5,17 +5,19 @@ from collections.abc import Iterable
 
 from snapshot_assets.core.text import printable
 
-SEPARATORS = "\t,;|"
 MOST_NAMED = 5
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’ \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})?")
 _WITH_EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+))?[eE]\+?0?([1-8])")
 
 
 def plain_number(text: str) -> str:
-    """The digits of `123.0` or `1.23E+02`. Any other text, and a rounded number, stays as it is."""
+    """The digits of `123.0`, `1,230` or `1.23E+02`. Any other text, and a rounded number, stays as it is."""
+    if _GROUPED.fullmatch(text):
+        return re.sub(r"\D", "", text)
     if match := _WITH_EXPONENT.fullmatch(text):
         digits, length = match[1] + (match[2] or ""), int(match[3]) + 1
         return digits[:length] if len(digits.rstrip("0")) <= length <= len(digits) else text
-    return text.removesuffix(".0")
+    return re.sub(r"^([0-9]+)[.,]00?$", r"\1", text)
 
 
 def lost_digits(text: str) -> bool:

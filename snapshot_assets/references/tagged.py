@@ -1,140 +1,100 @@
-"""RIS, PubMed (.nbib) and Web of Science text: one tag and one value to a line."""
+"""The formats with one tag and one value to a line: RIS, PubMed, Web of Science, EndNote and others."""
 
 import re
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-
-import rispy  # type: ignore[import-untyped]
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.references.entry import Entry, entry_from_fields
-
-Record = Mapping[str, Sequence[str]]
-PMID_TAGS = [
-    (re.compile(r"scopus", re.IGNORECASE), "C2"),
-    (re.compile(r"embase|central", re.IGNORECASE), ""),
-    (re.compile(r"\b(pubmed|medline|nlm|mnh|cmedm|mdc)\b", re.IGNORECASE), "AN"),
-]
+from snapshot_assets.references import fields
+from snapshot_assets.references.entry import Entry, entry_from_record
+from snapshot_assets.references.fields import Fields
+from snapshot_assets.references.header import lines_of
 
 
-class _Dialect(rispy.RisParser):  # type: ignore[misc]
-    """Reads the tags in `WANTED`. Unlike its parent, it never passes over a record that it cannot close."""
+class Dialect(NamedTuple):
+    fields: Fields
+    line: str
+    """A tag and its value. Any other line goes on with the value above it."""
+    start: str
+    """The tag that each record has once, usually first."""
+    end: str = ""
+    through_a_spreadsheet: str = ""
+    """A spreadsheet that saves such a file quotes some of its lines, or pads them with separators."""
 
-    NAME: str
-    LINE: re.Pattern[str]
-    """A tag and its value."""
-    WANTED: tuple[str, ...]
 
-    def __init__(self) -> None:
-        super().__init__(
-            mapping={tag: tag for tag in (self.START_TAG, *self.WANTED)},
-            list_tags=list(self.WANTED),
-            delimiter_tags_mapping={},
-        )
+DIALECTS = {
+    "ris": Dialect(
+        fields.RIS,
+        r"[ \t]*([A-Z][A-Z0-9]|DOI|PMID|ty|er|do|ti|au|py)"
+        r"(?:[ \t\xa0]{1,3}[-–](?:\s|$|(?<=  -))|(?<=ER)-?\s*$)",
+        "ty",
+        "er",
+        r'"[A-Z][A-Z0-9]  -|TY  - \w+[,;]|ER  - ?[,;]',
+    ),
+    "pubmed": Dialect(fields.PUBMED, r"([A-Z]{2,4})\s*[-–] ?", "pmid", "", r'"[A-Z]{2,4} *-|PMID- +\d+[,;]'),
+    "wos": Dialect(fields.WEB_OF_SCIENCE, r"([A-Z][A-Z0-9])(?:\s|$)", "pt", "er", r'"[A-Z]{2} |PT [A-Z][,;]'),
+    "endnote": Dialect(fields.ENDNOTE_TAGGED, r"%(\S)(?:\s|$)", "0", "", r'"%\S |%0 [\w ]+[,;]'),
+    "refworks": Dialect(
+        fields.RIS, r"([A-Z][A-Z0-9]|PMID|PMCID)(?:\s|$)", "rt", "", r'"[A-Z]\w |RT [\w ]+,,'
+    ),
+    "cochrane": Dialect(fields.RIS, r"([A-Z]{2,3}): ?", "id", "", r'"[A-Z]{2}: |ID: \S+[,;]'),
+}
+_BETWEEN_RECORDS = re.compile(r"<\d+\.? ?>\s*$|Record #\d+ of |Link to the Ovid Full Text")
 
-    def entries(self, text: str) -> list[Entry]:
-        return [self.entry(record) for record in self.parse_lines(self._whole_lines(text))]
 
-    @abstractmethod
-    def entry(self, record: Record) -> Entry: ...
-
-    def parse_line(self, line: str) -> tuple[str, str]:
-        tag, _, value = line.partition(" ")
-        return tag, value.strip()
-
-    def _whole_lines(self, text: str) -> Iterator[str]:
-        """The wanted lines as `TAG value`, each joined with its continuation lines."""
-        opened_at, held = 0, None
-        for number, line in enumerate(text.split("\n"), 1):
-            if not (match := self.LINE.match(line)):
-                if held and line.strip():
-                    held.append(line.strip())
-                continue
-            if held:
-                yield " ".join(held)
-            tag = match[1].upper()
-            if tag == self.START_TAG:
-                if opened_at:
-                    yield self._unclosed(opened_at)
-                opened_at = number
-            elif not opened_at and tag in self.WANTED:
-                raise InputError(
-                    f"line {number} is outside any record. Each {self.NAME} record begins with "
-                    f"a {self.START_TAG} line: add it, or export the file again."
-                )
-            elif tag == self.END_TAG and opened_at:
-                opened_at = 0
-                yield tag
-            held = [tag, match[2].strip()] if tag in self.mapping else None
-        if held:
-            yield " ".join(held)
-        if opened_at:
-            yield self._unclosed(opened_at)
-
-    def _unclosed(self, opened_at: int) -> str:
+def tagged_entries(text: str, dialect: Dialect) -> Iterator[Entry]:
+    if re.search(f"^(?:{dialect.through_a_spreadsheet})", text, re.MULTILINE):
         raise InputError(
-            f"the record that begins on line {opened_at} has no {self.END_TAG} line, so the file may be cut "
-            f"short. Export it again, or add the {self.END_TAG} line."
+            "a spreadsheet has added quotes or separators to it. Use the file as it was exported."
         )
+    # Files that were joined end to end may have no line break between them.
+    text = re.sub(r"(?m)^(ER  - ?|EF)(?=[A-Z][A-Z0-9]  - |FN )", "\\1\n", text)
+    for record in _records(text, dialect):
+        pairs = [(tag, " ".join(lines)) for tag, lines in record]
+        if dialect.fields is fields.PUBMED:  # which marks its DOIs, and wraps a long one in the middle
+            pairs = [
+                (tag, "".join(value.split()).removesuffix("[doi]") if tag in ("aid", "lid") else value)
+                for tag, value in pairs
+                if tag not in ("aid", "lid") or value.endswith("[doi]")
+            ]
+        yield entry_from_record(pairs, dialect.fields)
 
 
-class Ris(_Dialect):
-    NAME = "RIS"
-    LINE = re.compile(r"[ \t\ufeff]*([A-Z][A-Z0-9]|ty|er|do|ti)[ \t\xa0]{1,3}[-–](?:\s+|$|(?<=  -))(.*)")
-    WANTED = ("TI", "T1", "CT", "BT", "DO", "DI", "L3", "M3", "UR", "LK", "AN", "U1", "C2", "PM", "DB", "DP")
-
-    def entry(self, record: Record) -> Entry:
-        def values(*tags: str) -> list[str]:
-            return [value for tag in tags for value in record.get(tag, ())]
-
-        links = [link for value in values("UR", "LK") for link in re.split(r";?\s+|;(?=http)", value)]
-        # What a number in AN or C2 means depends on the database that exported it.
-        databases = " ".join(values("DB", "DP"))
-        pmid_tag = next((tag for pattern, tag in PMID_TAGS if pattern.search(databases)), "")
-        return entry_from_fields(
-            titles=values("TI", "T1", "CT", "BT"),
-            dois=values("DO", "DI"),
-            pmids=values("PM", pmid_tag),
-            others=[
-                *values("L3", "M3"),
-                *links,
-                *(v for v in values("AN", "U1", "C2") if "PMID" in v.upper()),
-            ],
+def _records(text: str, dialect: Dialect) -> Iterator[list[tuple[str, list[str]]]]:
+    """The wanted fields of each record. A record ends at its end tag, or where the next plainly begins."""
+    tag_at, roles = re.compile(dialect.line).match, dialect.fields.roles
+    record: list[tuple[str, list[str]]] = []
+    value: list[str] | None = None
+    first, opened_at, started, named, after_blank, count, ends_seen = "", 0, False, False, False, 0, False
+    for number, line in enumerate(lines_of(text), 1):
+        found = tag_at(line)
+        tag = found[1].lower() if found else ""
+        repeats = started if tag == dialect.start else tag == first and after_blank and not started
+        between = not found and not ends_seen and not started and _BETWEEN_RECORDS.match(line)
+        if (found and tag == dialect.end) or ((repeats or between) and (named or not dialect.end)):
+            if record or started:
+                yield record
+                count += 1
+            record, value, first, started, named = [], None, "", False, False
+            ends_seen |= bool(found) and tag == dialect.end
+        after_blank = line.isspace()
+        if found and tag != dialect.end:
+            if not first:
+                first, opened_at = tag, number
+            started |= tag == dialect.start
+            named |= roles.get(tag) in ("title", "doi")
+            value = [line[found.end() :].strip()] if tag in dialect.fields.names else None
+            if value:
+                record.append((tag, value))
+        elif after_blank and dialect.fields is not fields.RIS:
+            value = None
+        elif value and not found and not after_blank:
+            # Web of Science and EndNote list further authors on further lines.
+            value.append(("; " if roles.get(record[-1][0]) == "author" else "") + line.strip())
+    if dialect.end and (started or named) and (ends_seen or not count):
+        raise InputError(
+            f"the record that begins on line {opened_at} has no {dialect.end.upper()} line, so the file "
+            f"may be cut short. Export it again, or add the {dialect.end.upper()} line."
         )
-
-
-class PubMed(_Dialect):
-    NAME = "PubMed"
-    START_TAG = "PMID"
-    LINE = re.compile(r"\ufeff?([A-Z]{2,4})\s*[-–] ?(.*)")
-    WANTED = ("TI", "BTI", "AID", "LID")
-
-    def entry(self, record: Record) -> Entry:
-        located = [*record.get("AID", ()), *record.get("LID", ())]
-        return entry_from_fields(
-            titles=[*record.get("TI", ()), *record.get("BTI", ())],
-            # PubMed wraps a long DOI in the middle.
-            dois=[
-                "".join(value.removesuffix("[doi]").split()) for value in located if value.endswith("[doi]")
-            ],
-            pmids=[str(record["PMID"])],
-        )
-
-    def _unclosed(self, opened_at: int) -> str:
-        """This format has no closing tag."""
-        return str(self.END_TAG)
-
-
-class WebOfScience(_Dialect):
-    NAME = "Web of Science"
-    START_TAG = "PT"
-    LINE = re.compile(r"\ufeff?([A-Z][A-Z0-9])(?:\s|$)(.*)")
-    WANTED = ("TI", "DI", "PM")
-
-    def entry(self, record: Record) -> Entry:
-        return entry_from_fields(
-            titles=record.get("TI", ()), dois=record.get("DI", ()), pmids=record.get("PM", ())
-        )
-
-
-DIALECTS = {"ris": Ris, "pubmed": PubMed, "wos": WebOfScience}
+    if record or started:
+        yield record

@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 
 from snapshot_assets.core.identifiers import short_id
 from snapshot_assets.core.text import FORMULA_STARTS
-from snapshot_assets.references.spreadsheet_numbers import SEPARATORS, lost_digits
+from snapshot_assets.references.header import SEPARATORS
+from snapshot_assets.references.spreadsheet_numbers import lost_digits
 from snapshot_assets.review import methods
 from snapshot_assets.review.cells import (
     Text,

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from snapshot_assets.core.arrays import Ints, among, distinct, ints
 from snapshot_assets.query.graph import Edges
+from snapshot_assets.query.indexed_titles import IndexedTitles
 from snapshot_assets.readers.corpus import Corpus
 from snapshot_assets.references.entry import Entry
-from snapshot_assets.references.work_table import WorkTable
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Question
-from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, described, union, without
+from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union, without
 
 BATCH_LINKS = 4_000_000
 BATCH_WORKS = 100_000
@@ -50,8 +50,9 @@ class SnapshotSource:
     def by_pmid(self, numbers: Sequence[int]) -> list[list[int]]:
         return self._kept(self.graph.by_pmid(numbers))
 
-    def title_finder(self, entries: Sequence[Entry], within: Ids | None = None) -> WorkTable:
-        return WorkTable(described(self, NO_IDS if within is None else within))
+    def title_finder(self, entries: Sequence[Entry], within: Ids | None = None) -> IndexedTitles:
+        kept = self.existing if within is None else lambda works: works[among(works, within)]
+        return IndexedTitles(self.graph, kept, self._options.workers)
 
     def is_known(self, entry: Entry) -> bool:
         return False

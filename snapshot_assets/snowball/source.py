@@ -10,8 +10,8 @@ from snapshot_assets.core.errors import LimitError
 from snapshot_assets.core.remedies import option
 from snapshot_assets.query.graph import Edges
 from snapshot_assets.references.entry import Entry
-from snapshot_assets.references.matching import DESCRIBED_BY, TitleFinder
 from snapshot_assets.references.matching import Finder as Finder
+from snapshot_assets.references.matching import TitleFinder
 
 Ids = Ints
 """Work numbers, distinct and ascending."""
@@ -80,12 +80,6 @@ class Source(Finder, Protocol):
 def references(source: Source, works: Ids) -> Ids:
     """Everything that these works list."""
     return union(*(distinct(links.target) for links in source.links_from(works)))
-
-
-def described(source: Source, works: Ids) -> pa.Table:
-    """The columns that titles are matched by."""
-    columns = [name for name in DESCRIBED_BY if name in source.schema.names]
-    return pa.concat_tables([*source.records(works, columns)] or [source.schema.empty_table()])
 
 
 def union(*parts: Ids) -> Ids:

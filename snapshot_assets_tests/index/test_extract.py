@@ -5,10 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from snapshot_assets.core.errors import InputError, LimitError
+from snapshot_assets.index.release import open_release
 from snapshot_assets.query.corpus import Corpus
 from snapshot_assets.query.extract import extract
+from snapshot_assets.query.listed import listed_identifiers
 from snapshot_assets.references import id_file as idfile
-from snapshot_assets.references.id_file import read_identifiers
 from snapshot_assets_tests.index.mirrors import parquet_of, publish, url
 from snapshot_assets_tests.support import cli, part, work
 
@@ -91,18 +92,17 @@ def test_outputs_that_would_destroy_something_are_refused(root, tmp_path):
         f"source_id\tdoi\tid\nS1\t\tW1\nS1\t\tW2\nS1\t{SICI}\t\n\t\tpmid:7\n",
     ],
 )
-def test_a_file_of_ids_as_people_save_it(tmp_path, content):
+def test_a_file_of_ids_as_people_save_it(root, tmp_path, content):
     (tmp_path / "ids").write_bytes(content.encode())
-    assert read_identifiers(tmp_path / "ids").to_pylist() == ["W1", "W2", SICI, "pmid:7"]
+    listed, _ = listed_identifiers(tmp_path / "ids", open_release(root), None)
+    assert sorted(listed.to_pylist()) == [SICI, "W1", "W2", "pmid:7"]
 
 
-def test_a_file_of_ids_that_cannot_be_read(tmp_path, monkeypatch):
+def test_a_file_of_ids_that_is_too_large(tmp_path, monkeypatch):
     (tmp_path / "ids").write_text("W1\n", encoding="utf-16")
-    with pytest.raises(InputError, match="UTF-8"):
-        read_identifiers(tmp_path / "ids")
     monkeypatch.setattr(idfile, "MOST_BYTES", 4)
     with pytest.raises(LimitError, match="Split it"):
-        read_identifiers(tmp_path / "ids")
+        idfile.read_id_file(tmp_path / "ids")
 
 
 def test_pmids_that_a_spreadsheet_saved_with_an_exponent(root, tmp_path):

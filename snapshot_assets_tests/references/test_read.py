@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.identifiers import doi_candidates
-from snapshot_assets.references import read, tables
+from snapshot_assets.references import read, workbooks
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
 from snapshot_assets.references.spreadsheet_numbers import lost_digits
@@ -35,7 +35,7 @@ AB  - First paragraph.
 10.1000/in-the-abstract
 M3  - Article
 AN  - 22
-UR  - https://publisher.example/doi/10.1000/guessed
+N1  - https://doi.org/10.1000/in-a-note PMID: 99
 ER  -
 
 TY  - JOUR
@@ -132,6 +132,8 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r"),
     "preamble": lambda text: "Included studies\n\n" + text,
     "unterminated": str.rstrip,
+    "utf-16": lambda text: text.encode("utf-16"),
+    "nul": lambda text: text.replace("flies", "fl\0ies"),
 }
 TEXTS = {
     "ris": RIS,
@@ -187,13 +189,13 @@ def test_a_workbook_with_a_title_numbers_and_other_sheets(entries):
 
 
 def test_a_plain_list_keeps_each_line_as_typed(entries):
-    lines = ["W12", "https://doi.org/10.1001/JAMA.251.7.878,883", SICI, "pmid:5", "Doe (2020), Bees", "2020"]
+    lines = ["W12", "https://doi.org/10.1001/JAMA.251.7.878,883", SICI, "pmid:5", "Doe 2020", "2020"]
     expected = [
         Entry("W12", openalex_id="W12"),
         Entry(lines[1], doi=lines[1]),
         Entry(SICI, doi=SICI),
         Entry("pmid:5", pmid="5"),
-        Entry("Doe (2020), Bees"),
+        Entry("Doe 2020"),
         Entry("2020"),
     ]
     assert entries("\n \n".join(lines)) == expected == list(map(entry_from_text, lines))
@@ -241,22 +243,23 @@ def test_a_cell_that_looks_like_another_format_stays_a_cell(entries):
     [
         ("\n\n", "holds no references"),
         ("Title,DOI\n", "holds no references"),
-        (RIS.encode("utf-16"), "not UTF-8"),
-        (RIS.encode("cp1252"), "not UTF-8"),
         (RIS.removesuffix("ER  -\n"), "line 18 has no ER line"),
-        (RIS.replace("ER  -\n", "", 1), "line 1 has no ER line"),
-        (RIS.replace("TY  - JOUR\n", "", 1), "line 1 is outside any record"),
         (WOS[: WOS.rindex("ER")], "has no ER line"),
         ("@article{a, doi={10.1/a}}\n@article{b, title={Open, doi={10.1/b}\n", "entry on line 2"),
-        ("@article{a, title={Bees}\n doi={10.1/a}}", "entry on line 1"),
         ('title,doi\n"Open,10.1/a\nNext,10.1/b\n', "quotes do not pair up"),
         ("doi,title\n10.1/a,1,Bees\n", "row 2 has more cells"),
         ("Bees,10.1/a\nWasps,10.1/b\n", "names a column"),
-        ("10.1/a,10.1/b\n", "names a column"),
         ("10.1/a,2020\n10.1/b,2021\n", "names a column"),
-        ("Title,Author\nBees,Doe\n", "names a column"),
-        ("%0 Journal Article\n%R 10.1/a\n", "format is not supported"),
-        ('[\n {"DOI": "10.1/a"}\n]', "format is not supported"),
+        ("%PDF-1.7\n10.1/a\n", "a PDF"),
+        ("<!DOCTYPE html><p>10.1/a", "a web page"),
+        ("{\\rtf1 10.1/a}", "rich text"),
+        ("<feed><entry>10.1/a</entry></feed>", "XML with the root <feed>"),
+        ('<?xml version="1.0"?><!DOCTYPE x [<!ENTITY a "b">]><xml>&a;</xml>', "declares entities"),
+        ("<xml><records><record><titles>", "XML is broken"),
+        ('[{"DOI": "10.1/a"}', "JSON is broken"),
+        ('{"colour": "red"}', "not CSL-JSON"),
+        (3 * "Name: Moss growth on slate roofs\nBy: Ilse Varga\nDOI: 10.1/a\n\n", "not supported"),
+        ("Moss growth on slate roofs\nTidal ponds and their snails\n", "names a column Title"),
         (workbook(A=ROWS, B=ROWS), r"several sheets list references \(A, B\)"),
         (workbook(A=ROWS[1:]), "names a column"),
         (workbook(A=ROWS)[:500], "not a workbook"),
@@ -271,11 +274,12 @@ def test_what_cannot_be_read_whole_is_refused_with_its_cause(entries, content, c
 def test_limits(entries, monkeypatch):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.xml", "")
         archive.writestr("xl/worksheets/sheet1.xml", bytes(100_000))
     monkeypatch.setattr(read, "LARGEST_FILE", 1000)
     monkeypatch.setattr(read, "MOST_LINES", 100)
     monkeypatch.setattr(read, "LONGEST_LINE", 50)
-    monkeypatch.setattr(tables, "LARGEST_UNPACKED_WORKBOOK", 10_000)
+    monkeypatch.setattr(workbooks, "LARGEST_UNPACKED_WORKBOOK", 10_000)
     for content, cause in (
         ("W1" * 501, "limit of 1.0 kB"),
         ("W1\n" * 101, "100 lines"),

@@ -20,6 +20,7 @@ from snapshot_assets.core.progress import phase
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, work_numbers
 from snapshot_assets.query.graph import Edges
 from snapshot_assets.references.entry import Entry
+from snapshot_assets.references.matching import DESCRIBED_BY
 from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.references.work_table import WorkTable
 from snapshot_assets.snowball.api import records
@@ -28,7 +29,7 @@ from snapshot_assets.snowball.api.finder import ApiFinder
 from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, Pages
 from snapshot_assets.snowball.api.titles import searched_works
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES, Options
-from snapshot_assets.snowball.source import Ids, Step, described, references, union, without
+from snapshot_assets.snowball.source import Ids, Step, references, union, without
 
 FEWEST_IN_A_CHUNK = 10
 LISTS_AT_ONCE = 5000
@@ -111,8 +112,11 @@ class ApiSource(ApiFinder):
 
     def title_finder(self, entries: Sequence[Entry], within: Ids | None = None) -> WorkTable:
         if within is None:
-            return searched_works(entries, self.works_titled, lambda works: described(self, works))
-        return WorkTable(described(self, within))
+            return searched_works(entries, self.works_titled, self._described)
+        return WorkTable(self._described(within))
+
+    def _described(self, works: Ids) -> pa.Table:
+        return pa.concat_tables([*self.records(works, DESCRIBED_BY)] or [self.schema.empty_table()])
 
     def records(self, works: Ids, columns: Sequence[str]) -> Iterator[pa.Table]:
         stored: records.Records = self._fetched.records(works.tolist())

@@ -1,0 +1,112 @@
+"""What one field's text holds: a DOI, a PMID, a year, a first author or a screening decision."""
+
+import html
+import re
+from typing import Literal
+from urllib.parse import unquote
+
+from snapshot_assets.core.identifiers import doi_candidates, parse_pmid, without_punctuation
+from snapshot_assets.references.spreadsheet_numbers import plain_number
+
+Decision = Literal["include", "exclude", "undecided"]
+
+DOI = r"(?<![\d.])10\.\d+(?:\.\d+){0,5}/"
+YEAR = r"(?:1[5-9]|20)\d\d"
+_LATEX = {"less": "<", "greater": ">", "underscore": "_", "endash": "-", "asciitilde": "~"}
+_LATEX_IN_DOI = re.compile(rf"\\text({'|'.join(_LATEX)}) ?|\\url|[\\{{}}$]")
+_NEXT_DOI = re.compile(rf"[,;|]+(?={DOI}|https?:|doi:)", re.I)
+_WRAPPED_DOI = re.compile(rf"(\S*{DOI}(?:\S*[/._:-])?) (?!{DOI})([\w.()/:;<>-]*\d[\w.()/:;<>-]*)")
+_DOI_IN_URL = re.compile(
+    rf"https?://\S*?(?:/|[?&;](?:doi|id|rft_id)=(?:info:)?(?:doi[:/])?)({DOI}[^?&#\s]+)", re.I
+)
+_PAGE_OF_A_DOI = re.compile(
+    r"(?:/(?:full|fulltext|abstract|abs|e?pdf|meta|html|summary|references|asset|suppl_file)\b.*|;jsessionid.*"
+    r"|(?:\.(?:pdf|html?|xml|full|abstract|short|long|full-text))+)$"
+)
+_PMID_LABEL = r"\b(?:pmid|pubmed(?: ?id)?|medline)[: ] ?(\d{1,9})\b(?![.,]\d)"
+_PMID_IN_LINK = re.compile(
+    rf"^(?:.*[,;|] ?)?{_PMID_LABEL}|^(\d+) ?\[pmid\]"
+    r"|ovid.*[?&]D=(?:med|mes|prem|pmnm|ppez)\w*&.*\bAN=(\d+)|ebsco.*\bdb=(?:mnh|cmedm|mdc)&AN=(\d+)"
+    r"|(?:europepmc\.org/(?:abstract|article)/med/|ncbi[.-]nlm[.-]nih[.-]gov\S*(?:list_uids=|/pubmed/(?:\?term=)?)"
+    r"|pubmed-ncbi-nlm-nih-gov[^/]*/)(\d+)(?![\w%+])",
+    re.I,
+)
+_LABELLED_DOI = re.compile(rf"(?:\bdoi[: ]\s?|doi\.org/)({DOI}\S+)", re.I)
+_OTHER_PAPERS = re.compile(
+    r"\b(?:erratum|comment|update|retraction|republished|reprint) (?:in|on|of|for):", re.I
+)
+_DECISIONS: dict[str, Decision] = {
+    **dict.fromkeys(("include", "included", "relevant", "yes", "y", "true", "1"), "include"),
+    **dict.fromkeys(("exclude", "excluded", "irrelevant", "no", "n", "false", "0"), "exclude"),
+}
+
+
+def doi_in(text: str) -> str | None:
+    """The first DOI in a field that is meant for one, as it is written but for LaTeX and entities."""
+    if "10." not in text:
+        return None
+    text = _LATEX_IN_DOI.sub(lambda found: _LATEX.get(found[1], ""), text.replace("$\\backslash$n", " "))
+    text = re.sub(r"&#?\w{2,6};", lambda found: html.unescape(found[0]), text)
+    if len(text) < 200 and (wrapped := _WRAPPED_DOI.fullmatch(text)):
+        text = wrapped[1] + wrapped[2]
+    words = _NEXT_DOI.sub(" ", text).split()
+    doi = next(filter(None, (word if doi_candidates(word) else doi_in_url(word) for word in words)), None)
+    return doi.rstrip(",;") if doi and len(words) > 1 else doi
+
+
+def doi_in_url(url: str) -> str | None:
+    """The DOI in the address of a publisher's page or of a library's link resolver."""
+    found = _DOI_IN_URL.match(unquote(re.sub("%23", "%2523", url[:2000])))
+    doi = _PAGE_OF_A_DOI.sub("", found[1]).rstrip("/") if found else ""
+    if doi.startswith("10.1101/"):  # bioRxiv and medRxiv add the version
+        doi = re.sub(r"v\d+$", "", doi)
+    # The Cochrane Library gives each of its records of other people's trials an address like a DOI's.
+    return doi if doi_candidates(doi) and not doi.startswith("10.1002/central/") else None
+
+
+def pmid_in(text: str) -> str | None:
+    """The digits in a field that is meant for a PMID. ProQuest writes its own number first."""
+    number = plain_number(re.sub(r"^\d+; (?=\d+$)| ?\[http.*", "", text.strip("='\"")))
+    pmid = parse_pmid(number, bare=True)
+    return str(pmid) if pmid else marked_pmid(text)
+
+
+def marked_pmid(text: str) -> str | None:
+    """The PMID in a link, or in a value such as `MEDLINE:12` that says what it is."""
+    found = _PMID_IN_LINK.search(text[:500])
+    pmid = parse_pmid(found[found.lastindex or 0], bare=True) if found else parse_pmid(text)
+    return str(pmid) if pmid else None
+
+
+def labelled_identifiers(text: str) -> tuple[str | None, str | None]:
+    """The DOI and the PMID that a reference gives as its own. One in its title comes before them."""
+    dois = _LABELLED_DOI.findall(_OTHER_PAPERS.split(text, maxsplit=1)[0])
+    pmid = re.search(_PMID_LABEL, text, re.I)
+    return (doi_in(without_punctuation(dois[-1])) if dois else None), (pmid_in(pmid[1]) if pmid else None)
+
+
+def year_in(text: str) -> int | None:
+    found = re.search(rf"(?<!\d)({YEAR})(?:[01]\d(?:[0-3]\d)?)?(?!\d)", text[:200])
+    return int(found[1]) if found else None
+
+
+def first_author(authors: str) -> str | None:
+    """Up to the first comma, which leaves either a family name or a whole name."""
+    first = re.split(r"[,;|\n&…]| and | et al\b", authors[:300].lstrip("[ "), maxsplit=1)[0]
+    return " ".join(first.strip("'\"[] ").split()) or None
+
+
+def decision_in(text: str) -> Decision | None:
+    """From a cell such as `Include`, `1` or `exclude (wrong population)`."""
+    word = re.split(r"\s*[:;,(]|\s+[-–]", plain_number(text.lower()), maxsplit=1)[0]
+    return _DECISIONS.get(word.strip(" ."))
+
+
+def noted_decision(notes: str) -> Decision | None:
+    """What ASReview or Rayyan wrote among the notes. Screeners who disagree have not decided."""
+    if found := re.search(r"ASReview_(relevant|irrelevant|not_seen)", notes):
+        return _DECISIONS.get(found[1], "undecided")
+    if found := re.search(r"RAYYAN-INCLUSION: ?([^}|]*)", notes):
+        votes = set(re.findall(r"(?:=>|=&gt;|:) ?\W{0,3}(\w+)", found[1].replace("&quot;", "").lower()))
+        return _DECISIONS.get(votes.pop(), "undecided") if len(votes) == 1 else "undecided"
+    return None
