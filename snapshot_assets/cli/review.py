@@ -10,7 +10,7 @@ from snapshot_assets.cli import options
 if TYPE_CHECKING:
     from snapshot_assets.core.report import Report
 
-FORMATS = ["ris", "bibtex", "bib", "csv", "xlsx", "graphml", "html", "meta"]
+FORMATS = ["ris", "bibtex", "bib", "csv", "xlsx", "graphml", "vosviewer", "html", "prisma", "meta"]
 
 
 @click.command("export")
@@ -25,7 +25,8 @@ FORMATS = ["ris", "bibtex", "bib", "csv", "xlsx", "graphml", "html", "meta"]
 @click.option(
     "--format",
     type=click.Choice(FORMATS, case_sensitive=False),
-    help="meta is OpenCitations Meta CSV.  [default: from the extension]",
+    help="vosviewer is .json, prisma the flow diagram as .svg, and meta OpenCitations Meta CSV.  "
+    "[default: from the extension]",
 )
 @click.option(
     "--keypapers/--no-keypapers",
@@ -33,17 +34,23 @@ FORMATS = ["ris", "bibtex", "bib", "csv", "xlsx", "graphml", "html", "meta"]
     show_default=True,
     help="List the keypapers before the candidates.",
 )
+@click.option(
+    "--direction",
+    type=click.Choice(["citing", "forward", "cited", "backward", "both", "indirect"], case_sensitive=False),
+    help="Only the candidates found this way. A work found both ways is in either direction.",
+)
+@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the N best-ranked candidates.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 @options.reporting
 def export(**arguments: Any) -> "Report":
-    """Write a snowball as RIS, BibTeX, CSV, xlsx, GraphML or an HTML report.
+    """Write a snowball as RIS, BibTeX, CSV, xlsx, a network, a report or a flow diagram.
 
     Candidates come in ranked order, with their abstracts. Works that a filter or --exclude took out are left
     out. RIS is split into numbered files where Covidence would refuse one.
 
     \b
     Example:
-      snapshot-assets export my-search --output screening.xlsx --no-keypapers
+      snapshot-assets export my-search --output screening.xlsx --no-keypapers --top 500
     """
     from snapshot_assets import formats
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -20,8 +19,6 @@ from snapshot_assets.review.bibliography import bibliography, source_paths
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.review.works import RankedWorks, ranked_works
 from snapshot_assets.snowball import layout
-
-CITATIONS_AT_ONCE = 1 << 18
 
 
 class MetaExportReport(Report, frozen=True, kw_only=True):
@@ -48,7 +45,13 @@ class MetaExportReport(Report, frozen=True, kw_only=True):
 
 
 def export_meta(
-    snowball_dir: StrPath, output: StrPath, *, overwrite: bool = False, keypapers: bool = True
+    snowball_dir: StrPath,
+    output: StrPath,
+    *,
+    overwrite: bool = False,
+    keypapers: bool = True,
+    direction: str | None = None,
+    top: int | None = None,
 ) -> MetaExportReport:
     """Write a snowball's works and the citations between them, each in a folder of its own."""
     folder, target = Path(snowball_dir).expanduser(), Output.at(output)
@@ -59,9 +62,8 @@ def export_meta(
     citations = f"{target.companion('citations')}/citations.csv"
     with (
         target.staged(overwrite, metadata, {metadata, citations}.__contains__) as staging,
-        ranked_works(ranking, FIELDS, scratch=staging) as everything,
+        ranked_works(ranking, ranking.chosen(keypapers, direction, top), staging, FIELDS) as works,
     ):
-        works = everything if keypapers else everything.candidates()
         for name in (metadata, citations):
             (staging / name).parent.mkdir(exist_ok=True)
         written = _write_metadata(iter(works), staging / metadata)
@@ -121,16 +123,11 @@ def _write_citations(works: RankedWorks, written: pl.DataFrame, path: Path) -> i
     identifiers = pl.col("id").str.split(" ")
     first, last = identifiers.list.first(), identifiers.list.last()
     ends = written.with_columns(id=pl.when(first.is_unique()).then(first).otherwise(last))
-    row_of = np.full(len(works.ranking.nodes), -1)
-    row_of[works.positions] = np.arange(len(works))
-    links, count = works.ranking.links, 0
+    count = 0
     with path.open("wb") as file:
         file.write(meta_csv.line(meta_csv.CITATION_COLUMNS))
-        for start in range(0, len(links.source), CITATIONS_AT_ONCE):
-            part = slice(start, start + CITATIONS_AT_ONCE)
-            citing, cited = row_of[links.source[part]], row_of[links.target[part]]
-            both = (citing >= 0) & (cited >= 0)
-            columns = [*ends[citing[both]], *ends[cited[both]]]
+        for citing, cited in works.citations():
+            columns = [*ends[citing], *ends[cited]]
             write_rows(pl.DataFrame(dict(zip(meta_csv.CITATION_COLUMNS, columns, strict=True))), file)
-            count += int(both.sum())
+            count += len(citing)
     return count

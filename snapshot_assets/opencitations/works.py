@@ -24,8 +24,13 @@ TYPES = {
     },
     **{
         name: name.replace("-", " ")
-        for name in ("book-chapter", "book-section", "peer-review", "reference-entry")
+        for name in (
+            *("book-chapter", "book-section", "book-part", "book-series", "book-set", "peer-review"),
+            *("reference-entry", "reference-book", "journal", "journal-issue", "journal-volume"),
+            *("proceedings", "report-series"),
+        )
     },
+    **dict.fromkeys(("monograph", "edited-book"), "book"),
     "conference-abstract": "abstract",
     "posted-content": "web content",
     "retraction": "retraction notice",

@@ -1,7 +1,6 @@
 """The bibliographic fields of works as flat columns, whichever of their source columns are there."""
 
 from collections.abc import Iterable
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +71,7 @@ def _field(works: pa.Table, field: str) -> pa.Array:
         return blank.fill_null([]) if kind == TEXTS else blank
     choices, offsets = [values.cast(TEXT if kind == TEXTS else kind) for values, _ in found], found[0][1]
     if kind == pa.bool_():
-        return reduce(pc.or_, (choice.fill_null(False) for choice in choices))
+        return pc.max_element_wise(*(flags.cast(pa.int8()) for flags in choices)).cast(kind)
     if field == "first_author" and offsets is not None:
         choices = [names.take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0)) for names in choices]
     values = pc.coalesce(*(_trimmed(choice) if choice.type == TEXT else choice for choice in choices))

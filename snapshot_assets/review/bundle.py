@@ -19,7 +19,8 @@ def write_review(folder: Path) -> list[str]:
 
     Returns warnings.
     """
-    with ranked_works(read_ranking(folder), scratch=folder) as works, ThreadPoolExecutor(1) as beside:
+    ranking = read_ranking(folder, scratch=folder)
+    with ranked_works(ranking, ranking.order, folder) as works, ThreadPoolExecutor(1) as beside:
         screening = beside.submit(write_ris, works.candidates(), folder / SCREENING)
         write_csv(works.candidates(), folder / CANDIDATES)
         write_report(works, folder / REPORT)

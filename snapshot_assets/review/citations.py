@@ -19,26 +19,13 @@ from snapshot_assets.review.cells import (
     where_matching,
     write_texts,
 )
+from snapshot_assets.review.work_types import BIBTEX_TYPES, RIS_TYPES
 from snapshot_assets.review.works import RankedWorks
 
 # Covidence's limits for one file.
 MOST_RIS_RECORDS = 15_000
 MOST_RIS_BYTES = 50_000_000
 
-TYPES = {  # OpenAlex: (RIS, BibTeX)
-    **dict.fromkeys(
-        ("article", "review", "letter", "editorial", "erratum", "retraction"), ("JOUR", "article")
-    ),
-    **dict.fromkeys(("book-chapter", "book-section", "reference-entry"), ("CHAP", "incollection")),
-    **dict.fromkeys(("conference-paper", "conference-abstract"), ("CPAPER", "inproceedings")),
-    "book": ("BOOK", "book"),
-    "dataset": ("DATA", "misc"),
-    "dissertation": ("THES", "phdthesis"),
-    "preprint": ("UNPB", "misc"),
-    "report": ("RPRT", "techreport"),
-    "software": ("COMP", "misc"),
-    "standard": ("STAND", "misc"),
-}
 VENUE_FIELDS = {
     "article": "journal",
     "incollection": "booktitle",
@@ -100,8 +87,10 @@ def _ris_records(page: pa.Table) -> Text:
     def lines(tag: str, lists: Text) -> Text:
         return glued(f"{tag}  - ", joined(lists, f"\r\n{tag}  - ", one_line), "\r\n")
 
+    kind = looked_up(page["type"].fill_null("article"), RIS_TYPES, "GEN")
+    link = pc.coalesce(page["oa_url"], pc.if_else(pc.is_null(page["doi"]), page["url"], None))
     return present(
-        line("TY", looked_up(page["type"].fill_null("article"), {k: v[0] for k, v in TYPES.items()}, "GEN")),
+        line("TY", kind),
         line("TI", page["title"]),
         lines("AU", page["authors"]),
         line("PY", page["year"]),
@@ -113,13 +102,16 @@ def _ris_records(page: pa.Table) -> Text:
         line("EP", page["last_page"]),
         line("AB", page["abstract"]),
         line("DO", page["doi"]),
-        line("SN", page["issn"]),
+        line("PM", page["pmid"]),
+        # Zotero takes it for an ISBN, except in articles.
+        line("SN", pc.if_else(pc.equal(kind, "JOUR"), page["issn"], None)),
         line("PB", page["publisher"]),
         line("LA", page["language"]),
+        # Zotero keeps only the first link, and other readers split one at semicolons.
+        line("UR", pc.replace_substring(link, ";", "%3B")),
         line("UR", page["id"]),
-        # Readers split UR at semicolons, and a DOI is link enough.
-        line("UR", pc.if_else(pc.is_null(page["doi"]), pc.replace_substring(page["url"], ";", "%3B"), None)),
         lines("KW", page["keywords"]),
+        lines("KW", page["mesh"]),
         line("N1", _note(page)),
         line("AN", short_ids(page["id"])),
         "DB  - OpenAlex\r\nER  - \r\n\r\n",
@@ -132,7 +124,7 @@ def write_bibtex(works: RankedWorks, path: Path) -> None:
 
     with path.open("wb") as file:
         for page in works:
-            kind = looked_up(page["type"].fill_null("article"), {k: v[1] for k, v in TYPES.items()}, "misc")
+            kind = looked_up(page["type"].fill_null("article"), BIBTEX_TYPES, "misc")
             pages = pc.coalesce(glued(page["first_page"], "--", page["last_page"]), page["first_page"])
             entries = present(
                 glued("@", kind, "{", short_ids(page["id"])),
@@ -144,10 +136,12 @@ def write_bibtex(works: RankedWorks, path: Path) -> None:
                 field("number", _latex(page["issue"])),
                 field("pages", _latex(pages)),
                 *(field(name, _latex(page[name])) for name in ("publisher", "issn", "language", "pmid")),
-                field("doi", replaced(one_line(page["doi"]), {"{": "%7B", "}": "%7D", "\\": "%5C"})),
-                field("url", page["id"]),
+                field("doi", _verbatim(page["doi"])),
+                field("url", _verbatim(pc.coalesce(page["oa_url"], page["id"]))),
+                field("openalex", page["id"]),
                 field("abstract", _latex(page["abstract"])),
                 field("keywords", _latex(joined(page["keywords"], ", "))),
+                field("mesh", _latex(joined(page["mesh"], "; "))),
                 # Not `note`, which styles print in the bibliography.
                 field("annote", _latex(_note(page))),
                 "\n}\n\n",
@@ -157,6 +151,10 @@ def write_bibtex(works: RankedWorks, path: Path) -> None:
 
 def _latex(texts: Text) -> Text:
     return where_matching(one_line(texts), r"[\\{}%&$#_~^]", lambda few: replaced(few, LATEX))
+
+
+def _verbatim(links: Text) -> Text:
+    return replaced(one_line(links), {"{": "%7B", "}": "%7D", "\\": "%5C"})
 
 
 def _bibtex_name(names: Text) -> Text:
@@ -170,11 +168,8 @@ def _note(page: pa.Table) -> Text:
     return present(
         pc.if_else(page["is_retracted"], "RETRACTED. ", None),
         glued("Likely duplicate of ", short_ids(page["likely_duplicate_of"]), ". "),
-        glued("Rank ", page["rank"], " (", page["relation"], ", round ", page["round"], "). ").fill_null(
-            "Keypaper."
-        ),
-        glued("Direct links: ", page["direct_links"], "; co-citations: ", page["co_citations"]),
-        glued("; shared references: ", page["shared_references"], "."),
+        glued("Rank ", page["rank"], " (", page["found_by"], "). ", page["reason"]).fill_null("Keypaper."),
         glued(" Found through: ", joined(page["keypapers"], ", ", short_ids), "."),
+        glued(" By way of: ", joined(page["via"], ", ", short_ids), "."),
         glued(" PMID: ", page["pmid"]),
     )

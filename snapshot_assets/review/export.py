@@ -9,6 +9,7 @@ from typing import ClassVar
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.review.citations import (
     MOST_RIS_BYTES,
@@ -18,11 +19,15 @@ from snapshot_assets.review.citations import (
     write_ris,
 )
 from snapshot_assets.review.graphml import write_graphml
+from snapshot_assets.review.prisma import write_prisma
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.review.report import write_report
-from snapshot_assets.review.sheets import write_csv, write_xlsx
+from snapshot_assets.review.sheets import write_csv
+from snapshot_assets.review.vosviewer import write_vosviewer
+from snapshot_assets.review.workbook import write_xlsx
 from snapshot_assets.review.works import RankedWorks, ranked_works
 from snapshot_assets.snowball import layout
+from snapshot_assets.snowball.report import NOT_CHECKED
 
 WRITERS: dict[str, Callable[[RankedWorks, Path], None]] = {
     "ris": write_ris,
@@ -30,9 +35,12 @@ WRITERS: dict[str, Callable[[RankedWorks, Path], None]] = {
     "csv": write_csv,
     "xlsx": write_xlsx,
     "graphml": write_graphml,
+    "vosviewer": write_vosviewer,
     "html": write_report,
+    "prisma": write_prisma,
 }
-ALIASES = {"bib": "bibtex", "htm": "html"}
+ALIASES = {"bib": "bibtex", "htm": "html", "json": "vosviewer", "svg": "prisma"}
+OF_THE_WHOLE_SEARCH = ("html", "prisma")
 
 
 class ExportReport(Report, frozen=True, kw_only=True):
@@ -43,8 +51,9 @@ class ExportReport(Report, frozen=True, kw_only=True):
     keypapers: int
     candidates: int
     excluded: int
-    """Nodes that a filter or `--exclude` keeps out of every export."""
-    retracted: int
+    """Nodes that a filter or an exclusion keeps out of every export."""
+    retracted: int | None
+    """None where it was not checked."""
     likely_duplicates: int
 
     def figures(self) -> dict[str, Figure]:
@@ -53,7 +62,7 @@ class ExportReport(Report, frozen=True, kw_only=True):
             "Keypapers": self.keypapers,
             "Candidates": self.candidates,
             "Left out by filters and exclusions": self.excluded,
-            "Flagged as retracted": self.retracted,
+            "Flagged as retracted": NOT_CHECKED if self.retracted is None else self.retracted,
             "Flagged as likely duplicates": self.likely_duplicates,
         }
 
@@ -72,18 +81,27 @@ def export(
     overwrite: bool = False,
     *,
     keypapers: bool = True,
+    direction: str | None = None,
+    top: int | None = None,
 ) -> ExportReport:
-    """Write the keypapers, then the candidates in ranked order. The format defaults to the extension's."""
+    """Write the keypapers, then the candidates in ranked order. The format defaults to the extension's.
+
+    `direction` keeps the candidates found one way: `citing` (forward), `cited` (backward) or `indirect`.
+    `top` keeps only the best so many of them.
+    """
     folder, target = Path(snowball_dir).expanduser(), Path(output).expanduser()
     format = _format(format, target)
+    if format in OF_THE_WHOLE_SEARCH and (direction or top):
+        given = option("direction" if direction else "top")
+        raise InputError(f"The {format} format describes the whole search. Leave out {given}.")
     earlier = _earlier_export(folder, target, format, overwrite)
     ranking = read_ranking(folder)
+    chosen = ranking.chosen(keypapers or format in OF_THE_WHOLE_SEARCH, direction, top)
     files.remove_partials(target.parent, f"{target.name}.")
     staging = files.partial_path(target)
     try:
         staging.mkdir()
-        with ranked_works(ranking, scratch=staging) as everything:
-            works = everything if keypapers or format == "html" else everything.candidates()
+        with ranked_works(ranking, chosen, staging) as works:
             WRITERS[format](works, staging / target.name)
         written = _publish(sorted(staging.iterdir()), target.parent, earlier, overwrite)
     except OSError as error:
@@ -92,16 +110,16 @@ def export(
         raise
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    exported = ranking.nodes.take(works.positions)
+    retracted, duplicates = ranking.flagged(chosen)
     return ExportReport(
         format=format,
         files=tuple(map(str, written)),
-        keypapers=ranking.keypaper_count - works.first,
+        keypapers=len(works) - len(works.candidates()),
         candidates=len(works.candidates()),
         excluded=len(ranking.nodes) - len(ranking.order),
-        retracted=exported["is_retracted"].combine_chunks().true_count,
-        likely_duplicates=len(exported) - exported["likely_duplicate_of"].null_count,
-        warnings=ranking.provenance.caveats,
+        retracted=retracted,
+        likely_duplicates=duplicates,
+        warnings=ranking.caveats,
     )
 
 
@@ -109,9 +127,8 @@ def _format(chosen: str | None, target: Path) -> str:
     name = (chosen or target.suffix).lower().removeprefix(".")
     if (name := ALIASES.get(name, name)) not in WRITERS:
         cause = f"There is no format {chosen!r}" if chosen else f"The name {target.name!r} tells no format"
-        raise InputError(
-            f"{cause}. End the name in .ris, .bib, .csv, .xlsx, .graphml or .html, or pass --format."
-        )
+        endings = ".ris, .bib, .csv, .xlsx, .graphml, .json, .html or .svg"
+        raise InputError(f"{cause}. End the name in {endings}, or give {option('format')}.")
     return name
 
 
@@ -141,4 +158,6 @@ def _publish(staged: list[Path], folder: Path, earlier: set[Path], overwrite: bo
 
 
 def _in_the_way(path: Path) -> InputError:
-    return InputError(f"{path} exists already. Pass --overwrite to replace it, or choose another name.")
+    return InputError(
+        f"{path} exists already. Replace it with {option('overwrite', True)}, or choose another name."
+    )

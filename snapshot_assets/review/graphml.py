@@ -12,9 +12,9 @@ from snapshot_assets.review.works import RankedWorks
 
 ATTRIBUTES = {
     **dict.fromkeys(("label", "title", "authors", "venue", "doi", "pmid", "type", "language"), "string"),
-    **dict.fromkeys(("relation", "keypapers", "likely_duplicate_of"), "string"),
+    **dict.fromkeys(("relation", "found_by", "keypapers", "likely_duplicate_of", "oa_url", "mesh"), "string"),
     **dict.fromkeys(("year", "round", "rank", "cited_by_count"), "int"),
-    **dict.fromkeys(("direct_links", "co_citations", "shared_references"), "int"),
+    **dict.fromkeys(("direct_links", "co_citations", "shared_references", "text_percentile"), "int"),
     "score": "double",
     "is_retracted": "boolean",
 }
@@ -24,7 +24,6 @@ HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 <key id="edge_type" for="edge" attr.name="edge_type" attr.type="string"/>
 <graph edgedefault="directed">
 """
-EDGES_AT_ONCE = 1 << 17
 
 
 def write_graphml(works: RankedWorks, path: Path) -> None:
@@ -32,10 +31,8 @@ def write_graphml(works: RankedWorks, path: Path) -> None:
     keys = (
         f'<key id="{n}" for="node" attr.name="{n}" attr.type="{kind}"/>' for n, kind in ATTRIBUTES.items()
     )
-    ranking = works.ranking
-    ids = whole(ranking.nodes["id"])
-    exported = np.zeros(len(ids), bool)
-    exported[works.positions] = True
+    ids = whole(works.ranking.nodes["id"].take(works.positions))
+    keypapers = len(works) - len(works.candidates())
     with path.open("wb") as file:
         file.write(HEAD.format(keys="\n".join(keys)).encode())
         for page in works:
@@ -45,10 +42,8 @@ def write_graphml(works: RankedWorks, path: Path) -> None:
                 for name in ATTRIBUTES
             )
             write_texts(file, present('<node id="', page["id"], '">', *values, "</node>\n"))
-        for start in range(0, len(ranking.links.source), EDGES_AT_ONCE):
-            ends = np.array([end[start : start + EDGES_AT_ONCE] for end in ranking.links])
-            ends = ends[:, exported[ends].all(axis=0)]
-            edge_type = pc.if_else(ends.min(axis=0) < ranking.keypaper_count, "core", "extended")
-            edges = glued('<edge source="', ids.take(ends[0]), '" target="', ids.take(ends[1]), '">')
+        for citing, cited in works.citations():
+            edge_type = pc.if_else(np.minimum(citing, cited) < keypapers, "core", "extended")
+            edges = glued('<edge source="', ids.take(citing), '" target="', ids.take(cited), '">')
             write_texts(file, glued(edges, '<data key="edge_type">', edge_type, "</data></edge>\n"))
         file.write(b"</graph>\n</graphml>\n")

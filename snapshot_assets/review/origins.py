@@ -1,59 +1,66 @@
-"""Which keypapers led the search to each node."""
+"""How the search came to each node: in which direction, from which keypapers, and through which works."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.core.arrays import distinct, ranges
+from snapshot_assets.core.arrays import Mask, distinct, ranges
+from snapshot_assets.review.links import Links
 from snapshot_assets.snowball.provenance import Provenance
 
 MOST_NAMED_LATER = 20
 """From round 2 on, a node can descend from every keypaper. It names those with the lowest IDs."""
-LINKS_AT_ONCE = 1 << 20
 STEPS_AT_ONCE = 1 << 17
 
 
-class Links(NamedTuple):
-    """The edges between nodes, by position: `source` cites `target`."""
+class Origins(NamedTuple):
+    """For each node, how the round that added it found it. The lists hold positions."""
 
-    source: np.ndarray
-    target: np.ndarray
-
-    def between_two(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """In bounded slices, without the works that cite themselves."""
-        for start in range(0, len(self.source), LINKS_AT_ONCE):
-            source, target = (end[start : start + LINKS_AT_ONCE] for end in self)
-            yield source[source != target], target[source != target]
+    forward: Mask
+    backward: Mask
+    keypapers: pa.ListArray
+    """Those from which the search reached it in the fewest steps."""
+    via: pa.ListArray
+    """From round 2 on, the works of the round before that led to it."""
 
 
-def keypapers_behind(nodes: pa.Table, links: Links, provenance: Provenance) -> pa.ListArray:
-    """For each node, the keypapers from which the search reached it in the fewest steps, by position."""
+def trace_origins(nodes: pa.Table, links: Links, indirect: Links, provenance: Provenance) -> Origins:
+    """`indirect` links each node that was added for its indirect links to its keypapers."""
     rounds = nodes["round"].to_numpy().astype(np.int32)
-    expanded = pc.equal(nodes["excluded_by"], "screened").fill_null(True).to_numpy()
+    walked = np.ones(len(nodes), bool)
+    walked[indirect.source] = False
+    expanded = walked & pc.equal(nodes["excluded_by"], "screened").fill_null(True).to_numpy()
     stopped = pa.array([work.id for work in provenance.stopped], pa.string())
     citers_followed = (
         expanded & ~pc.is_in(nodes["id"], stopped).to_numpy() & (provenance.direction != "cited")
     )
     references_followed = expanded & (provenance.direction != "citing")
 
-    found = [np.empty(0, np.int64)]
+    forward, backward = np.zeros((2, len(nodes)), bool)
+    found, via = [_pairs(*indirect)], [np.empty(0, np.int64)]
     for number in range(1, rounds.max() + 1):
-        steps = [np.empty(0, np.int64)]
+        steps, added = [np.empty(0, np.int64)], walked & (rounds == number)
         for source, target in links.between_two():
-            for child, parent, followed in (
-                (source, target, citers_followed),
-                (target, source, references_followed),
+            for child, parent, followed, way in (
+                (source, target, citers_followed, forward),
+                (target, source, references_followed, backward),
             ):
-                taken = (rounds[child] == number) & (rounds[parent] == number - 1) & followed[parent]
+                taken = added[child] & (rounds[parent] == number - 1) & followed[parent]
+                way[child[taken]] = True
                 steps.append(_pairs(child[taken], parent[taken]))
         ordered = distinct(np.concatenate(steps))
+        if number > 1:
+            via.append(_first_few(ordered))
         found.append(ordered if number == 1 else _inherited(ordered, _first_few(found[-1]), len(nodes)))
-    pairs = np.concatenate(found)
+    return Origins(forward, backward, _lists(found, len(nodes)), _lists(via, len(nodes)))
+
+
+def _lists(parts: list[np.ndarray], nodes: int) -> pa.ListArray:
+    pairs = np.concatenate(parts)
     pairs.sort()
-    return pa.ListArray.from_arrays(_offsets(pairs, len(nodes)), pairs.astype(np.int32))
+    return pa.ListArray.from_arrays(_offsets(pairs, nodes), pairs.astype(np.int32))
 
 
 def _inherited(steps: np.ndarray, known: np.ndarray, nodes: int) -> np.ndarray:

@@ -7,8 +7,10 @@ import tempfile
 from pathlib import Path
 
 import snapshot_assets as sa
+from snapshot_assets.core.identifiers import work_number
 
 ANSWERS = "answers.json"
+OF_THE_RANKING = ("rank", "score")
 KEYPAPERS = ["W2", "W4", "W1000002", "10.5555/demo.1", "W3", "nonsense"]
 
 
@@ -43,18 +45,32 @@ def ask_root(root):
     }
 
 
+def by_links(row):
+    """An order of exported rows that stays as it is when the ranking improves."""
+    direct, *indirect = (
+        int(row[name] or 0) for name in ("direct_links", "co_citations", "shared_references")
+    )
+    return row["relation"] != "keypaper", -direct, -sum(indirect), int(row["round"]), work_number(row["id"])
+
+
 def ask_snowball(folder):
     found = sa.read_snowball(folder, meta=True)
     answers = {"nodes": digests(found.nodes.to_pylist()), "edges": digests(found.edges.to_pylist())}
     with tempfile.TemporaryDirectory() as exports:
+        rows = {}
         for kind in ("csv", "meta"):
             output = Path(exports, f"{kind}.csv")
             assert sa.export(folder, output, kind).ok
             with output.open(encoding="utf-8-sig", newline="") as file:
-                answers[f"export {kind}"] = digests(list(csv.DictReader(file)))
+                rows[kind] = list(csv.DictReader(file))
+        order = sorted(range(len(rows["csv"])), key=lambda place: by_links(rows["csv"][place]))
+        for kind, exported in rows.items():
+            answer = digests([exported[place] for place in order])
+            answers[f"export {kind}"] = {name: answer[name] for name in answer if name not in OF_THE_RANKING}
         output = Path(exports, "works.ris")
         assert sa.export(folder, output).ok
-        answers["export ris"] = [[entry.title, entry.openalex_id] for entry in sa.read_references(output)]
+        entries = sa.read_references(output)
+        answers["export ris"] = [[entries[place].title, entries[place].openalex_id] for place in order]
     return answers | {"meta": json.loads(json.dumps(found.meta, default=str))}
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets_tests.mirror.releases import files_of
-from snapshot_assets_tests.released.questions import ANSWERS, KEYPAPERS, ask, ask_root
+from snapshot_assets_tests.released.questions import ANSWERS, KEYPAPERS, OF_THE_RANKING, ask, ask_root
 from snapshot_assets_tests.support import CHECKOUT, add_files, part, work
 
 VERSIONS = ["0.1.0"]
@@ -33,6 +33,7 @@ def assert_as_recorded(answers, stored):
     for question, answer in answers.items():
         if isinstance(answer, dict):
             answer = {name: value for name, value in answer.items() if name in recorded[question]}
+            recorded[question] = {n: v for n, v in recorded[question].items() if n not in OF_THE_RANKING}
         assert answer == recorded[question], question
 
 

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import snapshot_assets as sa
@@ -28,3 +30,20 @@ def real_search(real_mirror, tmp_path_factory):
     folder = tmp_path_factory.mktemp("real-search") / "search"
     sa.snowball(["W3045921891", "W3046863325"], snapshot=real_mirror, output=folder)
     return folder
+
+
+@pytest.fixture
+def opened(page, tmp_path):
+    """Opens a lone copy of a report. A console error or a request for anything else fails the test."""
+    copy, faults = tmp_path / "lone" / "report.html", []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("request", lambda request: request.url != copy.as_uri() and faults.append(request.url))
+
+    def open_report(path):
+        copy.parent.mkdir(exist_ok=True)
+        page.goto(shutil.copy(path, copy).as_uri())
+        page.wait_for_selector("#graph[data-ready]")
+        return page
+
+    yield open_report
+    assert faults == []

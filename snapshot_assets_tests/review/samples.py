@@ -9,6 +9,7 @@ SCRIPT = "</script><script>document.title='ran'</script><img src=x onerror=\"doc
 BREAKS = "First line\nER  - \r\n\r\nTY  - JOUR\u2028TI  - Injected"
 MARKUP = r"} 50% of {a_b} & #1 \emph{x} ~^$ @article{x, ]]> _x0041_ Ünïcödé 蜂"
 SICI = "10.1577/1548-8659(1981)110<446:eotofr>2.0.co;2"
+OPEN_ACCESS = "https://example.org/bees.pdf"
 STUDY = "Wild bees in city parks: a ten-year survey"
 
 
@@ -36,6 +37,8 @@ RECORDS = [
         primary_location={"source": {"display_name": "Bees & Wasps", "issn_l": "1234-5678"}},
         biblio={"volume": "7", "issue": "2", "first_page": "10", "last_page": "19"},
         keywords=[{"display_name": "Bees"}, {"display_name": "Parks"}],
+        mesh=[{"descriptor_name": "Pollination", "qualifier_name": name} for name in ("methods", "trends")],
+        open_access={"oa_url": OPEN_ACCESS},
         abstract_inverted_index=abstract("We counted bees."),
     ),
     work(
@@ -54,7 +57,7 @@ RECORDS = [
     work(11, title="Alone"),
 ]
 TITLES = {record["id"]: record["title"] for record in RECORDS}
-RANKED = [f"https://openalex.org/W{number}" for number in (1, 2, 3, 7, 6, 4, 5, 8)]
+RANKED = [f"https://openalex.org/W{number}" for number in (1, 2, 3, 7, 6, 5, 4, 8)]
 
 
 def csv_rows(path):

@@ -24,7 +24,7 @@ import snapshot_assets as sa
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.references.read import read_references
-from snapshot_assets.review import cells, citations, sheets, works
+from snapshot_assets.review import cells, citations, workbook, works
 from snapshot_assets.review.markup import plain_text
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.snowball import folder as snowball_folder
@@ -32,6 +32,7 @@ from snapshot_assets_tests.review.samples import (
     BREAKS,
     FORMULA,
     MARKUP,
+    OPEN_ACCESS,
     RANKED,
     SICI,
     STUDY,
@@ -42,7 +43,7 @@ from snapshot_assets_tests.review.samples import (
 from snapshot_assets_tests.snowball.worlds import mirror
 from snapshot_assets_tests.support import PROGRAM, cli, kill_after, missing, small_disk, work
 
-EXTENSIONS = ["ris", "bib", "csv", "xlsx", "graphml", "html"]
+EXTENSIONS = ["ris", "bib", "csv", "xlsx", "graphml", "json", "html"]
 ON_ONE_LINE = [TITLES[url].replace(BREAKS, "First line ER  - TY  - JOUR TI  - Injected") for url in RANKED]
 READ_WITH_ASREVIEW = """
 import sys
@@ -86,25 +87,26 @@ def test_asreview_reads_every_field_back(searched, tmp_path):
         "doi": SICI,
         "issn": "1234-5678",
         "language": "en",
-        "urls": ["https://openalex.org/W3"],
-        "keywords": ["Bees", "Parks"],
+        "urls": [OPEN_ACCESS, "https://openalex.org/W3"],
+        "keywords": ["Bees", "Parks", "Pollination"],
         "notes": [
-            "Likely duplicate of W8. Rank 1 (cited, round 1). Direct links: 2; co-citations: 2; "
-            "shared references: 2. Found through: W1, W2. PMID: 33"
+            "Likely duplicate of W8. Rank 1 (backward). Cited by 2 keypapers; cited beside a keypaper by 2 "
+            "works; shares 2 references with the keypapers; title and abstract closer to the keypapers than "
+            "16% of candidates. Found through: W1, W2. PMID: 33"
         ],
         "accession_number": "W3",
         "name_of_database": "OpenAlex",
     }
-    assert records[5]["notes"][0].startswith("RETRACTED.")
+    assert records[6]["notes"][0].startswith("RETRACTED.")
 
 
 def test_asreview_reads_real_records_back(real_search):
     nodes = {row["id"]: row for row in sa.read_snowball(real_search).nodes.to_pylist()}
     records = read_with_asreview(real_search / "screening.ris")
-    assert [record["urls"][0] for record in records] == sa.rank(real_search)["id"].to_pylist()
+    assert [record["urls"][-1] for record in records] == sa.rank(real_search)["id"].to_pylist()
     assert len(records) == 44
     for record in records:
-        node = nodes[record["urls"][0]]
+        node = nodes[record["urls"][-1]]
         for field in ("title", "abstract"):
             assert (record[field] or "").split() == plain_text(node[field] or "").split()
         assert (record["doi"] and f"https://doi.org/{record['doi']}") == node["doi"]
@@ -114,7 +116,7 @@ def test_asreview_reads_real_records_back(real_search):
 def test_bibtex(searched, tmp_path):
     library = bibtexparser.parse_file(str(exported(searched, tmp_path / "works.bib")))
     assert not library.failed_blocks
-    assert [entry["url"] for entry in library.entries] == RANKED
+    assert [entry["openalex"] for entry in library.entries] == RANKED
     assert library.entries[2]["author"] == "van der Berg, Jan and {Bees and Wasps Group} and Roe, R."
     assert [library.entries[2][name] for name in ("journal", "pages", "doi")] == [
         r"Bees \& Wasps",
@@ -131,7 +133,7 @@ def test_bibtex(searched, tmp_path):
 def test_csv_guards_formulas_and_keeps_line_breaks(searched, tmp_path):
     rows = csv_rows(exported(searched, tmp_path / "works.csv"))
     assert [row["title"] for row in rows] == [TITLES[url].replace(FORMULA, f"'{FORMULA}") for url in RANKED]
-    assert (rows[5]["authors"], rows[5]["abstract"], rows[5]["is_retracted"]) == (
+    assert (rows[6]["authors"], rows[6]["abstract"], rows[6]["is_retracted"]) == (
         "'@Handle",
         "'-1 bees",
         "true",
@@ -146,7 +148,7 @@ def test_xlsx_holds_text_as_text_and_numbers_as_numbers(searched, tmp_path):
         CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
     )
     assert [row[header.index("title")] for row in rows] == [TITLES[url] for url in RANKED]
-    retracted = dict(zip(header, openpyxl.load_workbook(path).active[7], strict=True))
+    retracted = dict(zip(header, openpyxl.load_workbook(path).active[8], strict=True))
     typed = {
         name: (retracted[name].data_type, retracted[name].value) for name in ("title", "year", "is_retracted")
     }
@@ -158,9 +160,9 @@ def test_xlsx_keeps_within_excels_limits(tmp_path, monkeypatch):
     sa.snowball("W1", snapshot=mirror(tmp_path / "root", records), output=tmp_path / "search")
     header, row, _ = openpyxl.load_workbook(exported(tmp_path / "search", tmp_path / "a.xlsx")).active.values
     authors = row[header.index("authors")]
-    assert len(authors.encode("utf-16-le")) // 2 <= 32_767 and authors.endswith(sheets.CUT_MARK)
+    assert len(authors.encode("utf-16-le")) // 2 <= 32_767 and authors.endswith(workbook.CUT_MARK)
     assert row[header.index("title")] == "a b"
-    monkeypatch.setattr(sheets, "MOST_SHEET_ROWS", 1)
+    monkeypatch.setattr(workbook, "MOST_SHEET_ROWS", 1)
     with pytest.raises(LimitError, match="Export them as CSV"):
         sa.export(tmp_path / "search", tmp_path / "b.xlsx")
 
@@ -176,12 +178,12 @@ def test_networkx_reads_the_graph_back(searched, tmp_path):
         for edge in edges
         if edge["from"] in RANKED and edge["to"] in RANKED
     }
-    assert [graph.nodes[RANKED[5]][name] for name in ("year", "rank", "is_retracted")] == [2020, 4, True]
+    assert [graph.nodes[RANKED[6]][name] for name in ("year", "rank", "is_retracted")] == [2020, 5, True]
 
 
 @pytest.mark.parametrize("extension", ["ris", "bib", "csv", "xlsx"])
 def test_an_export_is_a_reference_file_in_ranked_order(searched, tmp_path, monkeypatch, extension):
-    monkeypatch.setattr(works, "PAGE_ROWS", 2)
+    monkeypatch.setattr(works, "PAGE_BYTES", 2000)
     monkeypatch.setattr(snowball_folder, "NODE_BATCH", 3)
     for keypapers, expected in ((True, RANKED), (False, RANKED[2:])):
         path = exported(searched, tmp_path / f"{keypapers}.{extension}", keypapers=keypapers)
@@ -213,7 +215,7 @@ def test_sparse_snowballs(library, tmp_path, extension, keypaper, select):
 def test_ris_is_split_at_its_limits(searched, tmp_path, monkeypatch, limit, value):
     whole = exported(searched, tmp_path / "whole.ris").read_bytes()
     monkeypatch.setattr(citations, limit, value)
-    monkeypatch.setattr(works, "PAGE_ROWS", 5)
+    monkeypatch.setattr(works, "PAGE_BYTES", 5000)
     report = sa.export(searched, tmp_path / "out" / "works.ris")
     parts = sorted((tmp_path / "out").iterdir())
     assert parts == list(map(Path, report.files)) and parts[0].name == f"works-1-of-{len(parts)}.ris"

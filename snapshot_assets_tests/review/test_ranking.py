@@ -1,23 +1,31 @@
+import io
+import math
 import random
 import shutil
+from collections import Counter
+from itertools import compress, pairwise
 
+import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import PLACEHOLDER
-from snapshot_assets.review import origins
+from snapshot_assets.review import links, origins, similarity
 from snapshot_assets.review.duplicates import likely_duplicates
 from snapshot_assets.review.ranking import rank
 from snapshot_assets.snowball import folder as snowball_folder
-from snapshot_assets_tests.review.samples import RECORDS, STUDY
+from snapshot_assets_tests.review.samples import RECORDS, STUDY, abstract
 from snapshot_assets_tests.snowball.server import Api
 from snapshot_assets_tests.snowball.worlds import mirror, number
 from snapshot_assets_tests.support import work
 
 GRAPHS = 30
 NAMED_LATER = 2
+WORDS = ["bees", "Bees", "parks", "pollinator", "pollination", "Éclair", "éclair", "7"]
 
 
 def random_graph(seed):
@@ -45,6 +53,7 @@ def graphs(tmp_path_factory):
 def oracle(graph, keys, screened, direction, rounds, from_year, max_results):
     cites = {n: references - {n} for n, (references, _) in graph.items()}
     behind, turn_of, frontier = {key: {key} for key in keys}, dict.fromkeys(keys, 0), set(keys)
+    ways, via = {}, {}
     for turn in range(1, rounds + 1):
         found = {}
         for parent in frontier:
@@ -53,6 +62,10 @@ def oracle(graph, keys, screened, direction, rounds, from_year, max_results):
             backward = cites[parent] & set(graph) if direction != "citing" else set()
             for child in (forward | backward) - set(behind):
                 found.setdefault(child, set()).update(behind[parent])
+                via.setdefault(child, set()).update([parent] * (turn > 1))
+                ways.setdefault(child, set()).update(
+                    ["forward"] * (child in forward), ["backward"] * (child in backward)
+                )
         behind |= found
         turn_of |= dict.fromkeys(found, turn)
         frontier = {n for n in found if graph[n][1] >= from_year}
@@ -65,23 +78,20 @@ def oracle(graph, keys, screened, direction, rounds, from_year, max_results):
             "co_citations": sum(n in cites[other] and bool(cites[other] & keys) for other in behind),
             "shared_references": len(cites[n] & references_of_keys),
             "keypapers": sorted(behind[n])[: None if turn_of[n] == 1 else NAMED_LATER],
+            "via": sorted(via[n])[:NAMED_LATER],
+            "found_by": "both ways" if len(ways[n]) == 2 else min(ways[n]),
         }
         for n in set(behind) - keys - screened
         if graph[n][1] >= from_year
     ]
-    for row in rows:
-        indirect = row["co_citations"] + row["shared_references"]
-        row["score"] = pytest.approx(row["direct_links"] + indirect / (indirect + 10), abs=0.001)
-    rows.sort(
-        key=lambda r: (-r["direct_links"], -r["co_citations"] - r["shared_references"], r["round"], r["id"])
-    )
-    return [{"rank": place, **row} for place, row in enumerate(rows, 1)]
+    return sorted(rows, key=lambda row: row["id"])
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
-def test_ranking_equals_the_oracle(graphs, tmp_path, monkeypatch, seed):
+def test_the_evidence_equals_the_oracle(graphs, tmp_path, monkeypatch, seed):
     for module, name in (
-        (origins, "LINKS_AT_ONCE"),
+        (links, "LINKS_AT_ONCE"),
+        (similarity, "TEXTS_AT_ONCE"),
         (origins, "STEPS_AT_ONCE"),
         (snowball_folder, "EDGE_BATCH"),
         (snowball_folder, "NODE_BATCH"),
@@ -110,10 +120,75 @@ def test_ranking_equals_the_oracle(graphs, tmp_path, monkeypatch, seed):
         **settings,
     )
 
-    found = rank(folder).drop_columns(["relation", "likely_duplicate_of", "is_retracted"]).to_pylist()
-    for row in found:
-        row |= {"id": number(row["id"]), "keypapers": list(map(number, row["keypapers"]))}
-    assert found == oracle(graph, keys, screened, **settings)
+    ranked, expected = rank(folder).to_pylist(), oracle(graph, keys, screened, **settings)
+    assert [row["rank"] for row in ranked] == list(range(1, len(expected) + 1))
+    assert [row["score"] for row in ranked] == sorted((row["score"] for row in ranked), reverse=True)
+    for row in ranked:
+        row |= {
+            "id": number(row["id"]),
+            **{name: list(map(number, row[name])) for name in ("keypapers", "via")},
+        }
+    ranked.sort(key=lambda row: row["id"])
+    assert [{name: row[name] for name in expected[0]} for row in ranked] == expected
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.lists(st.sampled_from(WORDS), max_size=6),
+            st.sampled_from(["wanted", "candidate", "rejected", "other"]),
+        ),
+        min_size=1,
+        max_size=12,
+    ),
+    st.sampled_from([" ", ", ", "\u2014", "\xa0("]),
+)
+def test_similarity_is_that_of_plain_tf_idf(texts, separator):
+    stems = [[word.lower().encode()[:8] for word in words] for words, _ in texts]
+    terms = [{*words, *pairwise(words)} for words in stems]
+    used = [held for held, (_, role) in zip(terms, texts, strict=True) if role != "other"]
+    holding = Counter(term for held in used for term in held)
+    vectors = [
+        {t: math.log((1 + len(used)) / (1 + holding[t])) + 1 for t in held if holding[t]} for held in terms
+    ]
+    vectors = [
+        {t: weight / math.hypot(*vector.values()) for t, weight in vector.items()} for vector in vectors
+    ]
+    groups = [np.array([role == name for _, role in texts]) for name in ("wanted", "candidate", "rejected")]
+    trusts = [group.sum() / (group.sum() + similarity.HALF_TRUST) for group in groups]
+    profile = Counter()
+    for group, share in zip(groups, (1, -0.75 * trusts[1] * (1 - trusts[2]), -0.75 * trusts[2]), strict=True):
+        for vector in compress(vectors, group):
+            profile.update({term: weight * share / group.sum() for term, weight in vector.items()})
+    compared = similarity.Texts(io.BytesIO())
+    compared.add(pa.array([separator.join(words) for words, _ in texts]))
+    expected = [sum(weight * profile[term] for term, weight in vector.items()) for vector in vectors]
+    assert compared.similarity(*groups).tolist() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("field", "topic", "others"),
+    [
+        ("title", "wild bees in city parks", "tax law and inflation"),
+        ("title", "城市公园野生蜜蜂", "税法与通货膨胀"),
+        ("abstract_inverted_index", "wild bees in city parks", "tax law and inflation"),
+    ],
+)
+def test_a_work_that_reads_like_the_keypapers_comes_before_better_linked_ones(tmp_path, field, topic, others):
+    def about(text):
+        return {field: text if field == "title" else abstract(text)}
+
+    records = [
+        *(work(n, **about(f"{topic} {n}")) for n in (1, 2)),
+        *(work(n, [1, 2][: 1 + n % 2], **about(f"{others} {n}")) for n in range(3, 9)),
+        work(9, [1], **about(f"9 {topic[2:]}")),
+    ]
+    sa.snowball(["W1", "W2"], snapshot=mirror(tmp_path / "root", records), output=tmp_path / "search")
+    best, *rest = rank(tmp_path / "search").to_pylist()
+    assert [number(row["id"]) for row in (best, *rest)] == [9, 3, 5, 7, 4, 6, 8]
+    assert (best["title"], best["year"], best["doi"]) == (records[-1]["title"], 2020, "10.1000/w9")
+    compared = "title (no abstract)" if field == "title" else "title and abstract"
+    assert best["reason"] == f"Cites 1 keypaper; {compared} closer to the keypapers than 85% of candidates."
 
 
 def test_retractions_and_duplicates_are_flagged_and_kept(searched):

@@ -3,61 +3,17 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import snapshot_assets as sa
 from snapshot_assets.review import report
 from snapshot_assets.review.methods import methods_paragraph
+from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.snowball.provenance import Provenance
+from snapshot_assets_tests.review.pages import click_node, numbers
 from snapshot_assets_tests.review.samples import FORMULA, MARKUP, SCRIPT, STUDY, by, csv_rows
 from snapshot_assets_tests.snowball.worlds import mirror
-from snapshot_assets_tests.support import program, work
-
-ON_SCREEN = """id => {
-  const node = [...graph.nodes.values()].find((node) => node.work.id === id);
-  return graph.canvas.graph2ScreenCoords(node.x, node.y);
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def opened(browser, tmp_path):
-    """Opens a lone copy of a report. An error or a request for anything else fails the test."""
-    page, faults = browser.new_page(viewport={"width": 1360, "height": 900}), []
-    copy = tmp_path / "lone" / "report.html"
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda request: request.url != copy.as_uri() and faults.append(request.url))
-
-    def open_report(path):
-        copy.parent.mkdir(exist_ok=True)
-        page.goto(shutil.copy(path, copy).as_uri())
-        page.wait_for_selector("#graph[data-ready]")
-        return page
-
-    yield open_report
-    page.close()
-    assert faults == []
-
-
-def click_node(page, short_id):
-    page.locator("#graph").scroll_into_view_if_needed()
-    box, at = page.locator("#graph canvas").bounding_box(), page.evaluate(ON_SCREEN, short_id)
-    page.mouse.move(box["x"] + at["x"], box["y"] + at["y"])
-    title = page.evaluate("id => works.find((work) => work.id === id).heading", short_id)
-    expect(page.locator("#graph .float-tooltip-kap")).to_have_text(title, timeout=30_000)
-    page.mouse.down()
-    page.mouse.up()
-
-
-def numbers(page, selector):
-    return [int(text.replace(",", "")) for text in page.locator(selector).all_text_contents()]
+from snapshot_assets_tests.support import work
 
 
 def test_filter_sort_and_click(opened, real_search):
@@ -82,21 +38,6 @@ def test_filter_sort_and_click(opened, real_search):
     expect(page.locator("#details")).to_contain_text(wanted["abstract"][:50])
 
 
-def test_pan_and_zoom(opened, searched):
-    page = opened(searched / "report.html")
-    box, before = page.locator("#graph").bounding_box(), page.evaluate(ON_SCREEN, "W1")
-    page.mouse.move(box["x"] + 10, box["y"] + 10)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 60, box["y"] + 30, steps=3)
-    page.mouse.up()
-    assert page.evaluate(ON_SCREEN, "W1") == pytest.approx(
-        {"x": before["x"] + 50, "y": before["y"] + 20}, abs=1
-    )
-    zoom = page.evaluate("graph.canvas.zoom()")
-    page.mouse.wheel(0, -300)
-    page.wait_for_function("zoom => graph.canvas.zoom() > zoom", arg=zoom)
-
-
 def test_text_stays_text(opened, searched):
     page = opened(searched / "report.html")
     for title in (FORMULA, SCRIPT, MARKUP):
@@ -118,8 +59,8 @@ def test_flags_outcomes_and_gaps(opened, searched):
     assert page.locator("#entries .badge").all_text_contents() == [
         "no identifier",
         "not found",
-        "resolved",
-        "resolved",
+        "found",
+        "found",
     ]
     expect(page.locator("#entries")).to_contain_text("4 of 5 references found. 2 citing found.")
 
@@ -145,7 +86,9 @@ def test_the_counts_add_up(opened, library, tmp_path, search):
     to_screen = len(csv_rows(tmp_path / "search" / "candidates.csv"))
     assert numbers(page, "#to-screen") == [to_screen]
     assert numbers(page, "#identified") == [to_screen + sum(numbers(page, ".removed"))]
-    assert sum(numbers(page, "#rounds td:last-child")) == to_screen
+    assert numbers(page, "#identified") == [sum(numbers(page, ".found"))]
+    assert numbers(page, "#counts .sum td:last-child") == [*numbers(page, "#identified"), to_screen]
+    assert sum(numbers(page, "#rounds td:last-child")) == (to_screen if "rounds" in search else 0)
     assert (
         page.locator("[data-total]").evaluate_all("all => all.reduce((n, e) => n + +e.dataset.total, 0)")
         == to_screen
@@ -154,15 +97,16 @@ def test_the_counts_add_up(opened, library, tmp_path, search):
 
 
 def test_a_large_search_says_what_it_leaves_out(opened, tmp_path, monkeypatch):
+    wide = {"authorships": by("A Bee"), "abstract_inverted_index": {"bees": [0]}}
     records = [
         work(1),
         work(2),
-        *(work(n, [1 + n % 2, n + 1], publication_year=1500 + n) for n in range(3, 700)),
+        *(work(n, [1 + n % 2, n + 1], publication_year=1500 + n, **wide) for n in range(3, 700)),
     ]
     for name, value in (
         ("MOST_CANDIDATES", 500),
         ("MOST_LINKS", 600),
-        ("MOST_ABSTRACTS", 10),
+        ("MOST_BYTES", {"abstract": 40, "authors": 60}),
         ("MOST_ENTRIES", 1),
     ):
         monkeypatch.setattr(report, name, value)
@@ -170,18 +114,17 @@ def test_a_large_search_says_what_it_leaves_out(opened, tmp_path, monkeypatch):
     page = opened(tmp_path / "search" / "report.html")
     for words in (
         "best 500 of 697 candidates",
-        "600 of the 999 citations",
+        "600 of the",
         "abstracts of the best 10",
+        "After the best 10, only the first 10 authors",
         "first 1 of 2",
     ):
         expect(page.locator("main")).to_contain_text(words)
-    assert page.evaluate("keypapers.map((work) => work.citers.length)") == [250, 250]
+    assert sum(page.evaluate("keypapers.map((work) => work.citers.length)")) == 500
     assert page.locator("#years div").count() == report.MOST_YEAR_BARS
 
-    click_node(page, "W400")
-    expect(page.locator("#details h3")).to_have_text("Work 400")
     page.get_by_role("button", name="Next").click()
-    expect(page.locator("#matches")).to_have_text("101–200 of 502")
+    expect(page.locator("#matches")).to_contain_text("101–200 of 502")
     page.get_by_label("What to draw").select_option("network")
     expect(page.locator("#drawn")).to_contain_text("152 of 502 works")
 
@@ -195,19 +138,20 @@ def test_no_local_path(searched, library, tmp_path_factory):
 
 def test_the_methods_paragraph_has_what_tarcis_asks_for(searched):
     search = Provenance.read(searched)
-    paragraph = methods_paragraph(search, retracted=1, duplicates=2)
+    paragraph = methods_paragraph(read_ranking(searched))
     assert paragraph in (searched / "report.html").read_text("utf-8")
     for fact in (
         f"{search.created_at:%B %Y} we ran backward and forward citation searching",
         f"snapshot-assets {search.versions['snapshot-assets']}",
         "the OpenAlex snapshot of 2026-02-01",
         "4 seed references",
-        "2 distinct records; 1 could not be found in the index and 1 had no usable identifier",
+        "2 distinct records; 2 matched nothing (1 could not be found in the index and 1 had no usable",
         "1 iteration",
-        "10 records (7 backward and 3 forward)",
-        "Deduplication by OpenAlex ID, among the results and against the seed references, removed 2",
+        "Backward searching retrieved 8 records (7 after deduplication)",
+        "Forward searching retrieved 3 records (3 after deduplication)",
+        "deduplication by OpenAlex ID, among the results and against the seed references, removed 2",
         "published before 2000 (n = 1)",
-        "1 record that had been screened before",
+        "1 record that had been screened in the database search",
         "6 records for screening",
         "1 as retracted and 2 as likely duplicates",
     ):

@@ -8,6 +8,7 @@ const MOST_LABELS = 40;
 const MOST_KEYPAPER_LINKS = 400;
 const MOST_SELECTED_LINKS = 80;
 const FEW_MATCHES = 200;
+const KINDS = ["citing", "both", "cited", "indirect"];
 const GOLDEN_ANGLE = Math.PI * (3 - Math.sqrt(5));
 const DOT_SPACING = 4.4;
 
@@ -21,11 +22,12 @@ function keypapersOf(works) {
   return chosen;
 }
 
-function networkOf(works, keypapers) {
+function networkOf(works, keypapers, selected) {
   let members = new Set(works);
   if (works.length > NETWORK_HOLDS) {
     const best = works.slice(keypapers.length, keypapers.length + NETWORK_PICKS);
     members = new Set(best.length ? [...keypapersOf(best), ...best] : keypapers.slice(0, NETWORK_HOLDS));
+    if (selected) for (const work of [selected, ...keypapersOf([selected])]) members.add(work);
   }
   const nodes = new Map([...members].map((work) => {
     const radius = work.isKeypaper ? 10 : Math.min(8, 3.5 + 1.4 * Math.sqrt(work.direct_links + work.co_citations / 4));
@@ -84,13 +86,13 @@ function pack(discs, aspect) {
   }
 }
 
-// Citing and cited works each take a sector, with the best ranked nearest the keypaper.
+// Each kind of work takes a sector, with the best ranked nearest the keypaper.
 function sunflower(disc, hole) {
   const seats = disc.members
     .map((_, i) => ({ distance: DOT_SPACING * Math.sqrt(i + hole), angle: (i * GOLDEN_ANGLE) % (2 * Math.PI) }))
     .sort((a, b) => a.angle - b.angle);
-  return ["citing", "cited"].flatMap((relation) => {
-    const members = disc.members.filter((work) => work.relation === relation);
+  return KINDS.flatMap((kind) => {
+    const members = disc.members.filter((work) => work.kind === kind);
     return seats.splice(0, members.length).sort((a, b) => a.distance - b.distance).map(({ distance, angle }, i) => ({
       work: members[i],
       radius: members[i].direct_links > 1 ? 3.7 : 3,
@@ -115,7 +117,7 @@ class CitationGraph {
     const style = getComputedStyle(container);
     this.font = `12px ${style.fontFamily}`;
     this.colours = Object.fromEntries(
-      ["keypaper", "citing", "cited", "retracted", "ink"].map((name) => [name, style.getPropertyValue(`--${name}`)]),
+      [...KINDS, "keypaper", "retracted", "ink"].map((name) => [name, style.getPropertyValue(`--${name}`)]),
     );
     this.canvas = new ForceGraph(container)
       .width(container.clientWidth).height(container.clientHeight)
@@ -133,13 +135,20 @@ class CitationGraph {
       .onRenderFramePost((context, scale) => this.drawLabels(context, scale))
       .onEngineStop(() => {
         this.fit();
+        if (this.centred) this.centre(this.centred);
         container.dataset.ready = "true";
       })
       .onNodeClick((node) => onSelect(node.work));
     this.forces = { charge: this.canvas.d3Force("charge").strength((node) => (node.work.isKeypaper ? -900 : -110)), center: this.canvas.d3Force("center") };
+    // The wheel and one finger scroll the page, so the graph must not hear of them.
+    const forThePage = (event) => (event.touches ? event.touches.length < 2 : !event.ctrlKey && !event.metaKey);
+    for (const type of ["wheel", "touchstart", "touchmove"]) {
+      container.addEventListener(type, (event) => forThePage(event) && event.stopPropagation(), { capture: true, passive: true });
+    }
     new ResizeObserver(() => {
-      if (container.clientWidth === this.canvas.width()) return;
-      this.canvas.width(container.clientWidth);
+      const { clientWidth: width, clientHeight: height } = container;
+      if (matchMedia("print").matches || (width === this.canvas.width() && height === this.canvas.height())) return;
+      this.canvas.width(width).height(height);
       this.fit();
     }).observe(container);
   }
@@ -147,8 +156,9 @@ class CitationGraph {
   // Returns the number of works that it draws.
   show(view) {
     const asNetwork = view === "network";
+    this.centred = null;
     const aspect = this.container.clientWidth / this.container.clientHeight;
-    const data = asNetwork ? networkOf(this.works, this.keypapers) : discsOf(this.works, this.keypapers, aspect);
+    const data = asNetwork ? networkOf(this.works, this.keypapers, this.selected) : discsOf(this.works, this.keypapers, aspect);
     // A pull towards the middle keeps unconnected works in sight, and fills a wide frame.
     const gather = (alpha) => data.nodes.forEach((node) => {
       node.vx -= node.x * alpha * 0.06 / aspect;
@@ -175,6 +185,26 @@ class CitationGraph {
     this.canvas.centerAt((x[0] + x[1]) / 2, (y[0] + y[1]) / 2).zoom(zoom);
   }
 
+  // A network that is still being laid out comes back here when it is done.
+  centre(work) {
+    const { x, y, radius } = this.nodes.get(work);
+    this.centred = work;
+    if (x === undefined) return;
+    const at = this.canvas.graph2ScreenCoords(x, y);
+    const inSight = [[at.x, this.canvas.width()], [at.y, this.canvas.height()]].every(([place, size]) => place > 20 && place < size - 20);
+    if (!inSight || this.canvas.zoom() * radius < 2.5) this.canvas.centerAt(x, y).zoom(Math.max(1, this.canvas.zoom()));
+  }
+
+  zoomBy(factor) {
+    this.canvas.zoom(this.canvas.zoom() * factor);
+  }
+
+  // Printing waits for no frame.
+  drawWholeNow() {
+    this.fit();
+    this.canvas.pauseAnimation().resumeAnimation();
+  }
+
   highlight({ selected = this.selected, matching = this.matching }) {
     const linked = selected ? [...selected.cites, ...selected.citers].sort((a, b) => a.place - b.place) : [];
     Object.assign(this, { selected, matching, near: new Set(linked.slice(0, MOST_SELECTED_LINKS)) });
@@ -189,7 +219,7 @@ class CitationGraph {
     const oneOfFew = this.matching?.size < FEW_MATCHES && this.matching.has(work);
     const size = oneOfFew || work.isKeypaper ? Math.max(radius, (oneOfFew ? 4 : 2) / scale) : radius;
     context.globalAlpha = this.isFaded(work) ? 0.1 : pale && !this.matching ? 0.6 : 1;
-    context.fillStyle = this.colours[work.is_retracted && size * scale < 3 ? "retracted" : work.relation];
+    context.fillStyle = this.colours[work.is_retracted && size * scale < 3 ? "retracted" : work.kind];
     dot(context, x, y, size, scale);
     if (size * scale >= 3) {
       context.lineWidth = (work.is_retracted ? 2.5 : 1) / scale;

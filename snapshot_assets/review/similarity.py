@@ -1,0 +1,123 @@
+"""How much each work's title and abstract read like the keypapers'. There is no model, only TF-IDF.
+
+A text is the set of its terms: words, cut to eight bytes so that most endings fall away, and pairs of
+words. Terms are hashed to numbers, and wait in a temporary file, so that memory does not grow with the texts.
+"""
+
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from snapshot_assets.core.arrays import Mask
+from snapshot_assets.review.cells import whole
+
+TERM_BITS = 22
+TEXTS_AT_ONCE = 1 << 8
+"""A text's number and a term's share 32 bits."""
+LONGEST_TEXT = 10_000
+"""In bytes. An "abstract" that is longer holds a whole paper."""
+BACKGROUND = 0.75
+"""How much the terms that all candidates use count against a work."""
+HALF_TRUST = 20
+"""So many candidates, or so many works that the reviewer excluded, count half as much as very many."""
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_EXACT = 2.0**-24
+
+
+class Texts:
+    """Takes the texts of all nodes in any order, and then compares them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._parts = file, 0
+
+    def add(self, texts: pa.Array) -> None:
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            for array in _terms(texts[start : start + TEXTS_AT_ONCE]):
+                np.save(self._file, array)
+            self._parts += 1
+
+    def similarity(self, wanted: Mask, candidates: Mask, rejected: Mask) -> np.ndarray:
+        """Each text's cosine with the mean wanted text, less that with the candidates and the rejected."""
+        used = wanted | candidates | rejected
+        weight = np.zeros(1 << TERM_BITS, np.float32)
+        for rows, counts, terms in self._read():
+            np.add.at(weight, terms[np.repeat(used[rows], counts)], np.float32(1))
+        seen = np.flatnonzero(weight)
+        weight[seen] = (np.log((1 + used.sum()) / (1 + weight[seen])) + 1) ** 2
+
+        of_rejected = 1 / (rejected.sum() + HALF_TRUST)
+        of_candidates = HALF_TRUST * of_rejected / (candidates.sum() + HALF_TRUST)
+        pull = wanted / max(1, wanted.sum()) - BACKGROUND * (
+            of_candidates * candidates + of_rejected * rejected
+        )
+        lengths, profile = np.ones(len(used)), np.zeros(1 << TERM_BITS)
+        for rows, counts, terms in self._read():
+            lengths[rows] = np.sqrt(np.maximum(_sums(weight[terms], counts), 1))
+            # Sums of whole multiples are exact, so the order in which nodes are stored changes nothing.
+            steps = np.rint(pull[rows] / lengths[rows] / _EXACT**2)
+            np.add.at(profile, terms, np.repeat(steps, counts))
+        weight[seen] *= profile[seen] * _EXACT**2
+
+        similarity = np.zeros(len(used))
+        for rows, counts, terms in self._read():
+            similarity[rows] = _sums(weight[terms], counts) / lengths[rows]
+        return similarity
+
+    def _read(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        self._file.seek(0)
+        start = 0
+        for _ in range(self._parts):
+            counts, terms = np.load(self._file), np.load(self._file)
+            yield slice(start, start := start + len(counts)), counts, terms.astype(np.intp)
+
+
+def _sums(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(counts))
+    sums[counts > 0] = np.add.reduceat(values, (counts.cumsum() - counts)[counts > 0], dtype=np.float64)
+    return sums
+
+
+def _terms(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """How many distinct terms each text has, and those terms, text after text."""
+    texts = whole(texts).fill_null("")
+    beyond_ascii = pc.invert(pc.string_is_ascii(texts))
+    lower = pc.replace_with_mask(
+        pc.ascii_lower(texts), beyond_ascii, pc.utf8_lower(texts.filter(beyond_ascii))
+    )
+    cut = pc.binary_slice(lower.cast(pa.binary()), 0, LONGEST_TEXT)
+    # Spaces part each text from the next, and let eight bytes be read at the start of the last word.
+    padded = pc.binary_join_element_wise(b" ", cut, b" " * 8, b"")
+    offsets = np.frombuffer(padded.buffers()[1], np.int32)[: len(texts) + 1]
+    data = np.frombuffer(padded.buffers()[2], np.uint8)[: offsets[-1]]
+
+    starts, ends = _words(data)
+    eight_bytes = np.ndarray(len(data) - 7, "<u8", data.data, strides=1)
+    words = (eight_bytes[starts] & _FIRST_BYTES[np.minimum(ends - starts, 8)]) * _MIX
+    words = (words ^ (words >> np.uint64(32))) * _MIX
+    pairs = (words[:-1] + (words[1:] >> np.uint64(7))) * _MIX
+    bounds = np.arange(len(texts) + 1, dtype=np.uint32) << TERM_BITS
+    owner = np.repeat(bounds[:-1], np.diff(starts.searchsorted(offsets)))
+    singles, doubles = ((hashes >> np.uint64(64 - TERM_BITS)).astype(np.uint32) for hashes in (words, pairs))
+    keys = np.concatenate([owner | singles, (owner[1:] | doubles)[owner[1:] == owner[:-1]]])
+    keys.sort()
+    keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]
+    return np.diff(keys.searchsorted(bounds)), keys & ((1 << TERM_BITS) - 1)
+
+
+def _words(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the words of lower-case UTF-8 start and end. Each Chinese or Japanese character is a word."""
+    in_word = (data - ord("a") < 26) | (data - ord("0") < 10) | (data > 0x7F)
+    leads = np.flatnonzero(data >= 0xC2)
+    first = data[leads]
+    signs, ideographs = leads[first == 0xC2], leads[(first >= 0xE3) & (first <= 0xE9)]
+    three_bytes = np.concatenate([leads[first == 0xE2], ideographs])  # E2 leads dashes, quotes and symbols
+    in_word[np.concatenate([signs, signs + 1, three_bytes, three_bytes + 1, three_bytes + 2])] = False
+    edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
+    if len(ideographs):
+        edges = np.sort(np.concatenate([edges, ideographs, ideographs + 3]))
+    return edges[::2], edges[1::2]
