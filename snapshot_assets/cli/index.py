@@ -42,12 +42,13 @@ def index(**arguments: Any) -> "Report":
 
 @click.command("verify_index")
 @options.root_dir
+@options.release
 @options.datasets
 @workers
 @max_memory_mb
 @options.reporting
 def verify_index(**arguments: Any) -> "Report":
-    """Check the indexes against the Parquet files.
+    """Check a release's indexes against its Parquet files.
 
     Readers refuse an index that fails, until `index` has replaced it.
 

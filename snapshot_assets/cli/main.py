@@ -29,6 +29,8 @@ COMMANDS = {
     "config": "convert",
     "index": "index",
     "verify_index": "index",
+    "releases": "releases",
+    "diff": "releases",
     "sql": "sql",
     "extract": "index",
     "snowball": "snowball",

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from snapshot_assets.core.report import Report
 
 SHOWN_ROWS = 1000
+duckdb_limits = options.together(
+    click.option("--workers", type=options.POSITIVE, help="DuckDB's threads.  [default: the usable cores]"),
+    click.option(
+        "--max-memory-mb", type=options.POSITIVE, help="DuckDB's limit.  [default: half of the memory]"
+    ),
+)
 
 
 @click.command("sql")
@@ -30,8 +36,7 @@ SHOWN_ROWS = 1000
 @click.option(
     "--limit", type=options.POSITIVE, help=f"Rows to show.  [default: {SHOWN_ROWS}; with --json, all]"
 )
-@click.option("--workers", type=options.POSITIVE, help="DuckDB's threads.  [default: the usable cores]")
-@click.option("--max-memory-mb", type=options.POSITIVE, help="DuckDB's limit.  [default: half of the memory]")
+@duckdb_limits
 @options.reporting
 def sql(query: str | None, root_dir: Path, output: Path | None, limit: int | None, **rest: Any) -> "Report":
     """Query the mirror with DuckDB. Without QUERY, or with -, it is read from standard input.

@@ -217,7 +217,7 @@ def _index(
         raise InputError(waiting)
     places, found = Places.of(state.root, state.name), assess(state)
     catalog, files_read, built = found.catalog, 0, False
-    if rebuild or not (catalog and found.status.fresh and _is_whole(places, catalog)):
+    if rebuild or not (catalog and found.status.fresh and is_whole(places, catalog)):
         try:
             catalog, files_read = Builder(state, budget).run(found, reuse=not rebuild)
         except DamagedSourcesError as error:
@@ -260,7 +260,7 @@ def _after_checking(state: DatasetState, reasons: dict[str, str]) -> DatasetStat
     return after
 
 
-def _is_whole(places: Places, catalog: Catalog) -> bool:
+def is_whole(places: Places, catalog: Catalog) -> bool:
     """Every file is there at its size, and any that was written to after the catalog still checks."""
     published, hidden = places.catalog.stat().st_mtime_ns, places.hidden(catalog.generation)
     try:

@@ -12,7 +12,8 @@ from snapshot_assets.core import files
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.remedies import command
 from snapshot_assets.index.catalog import FORMAT, Catalog, Log, Places, read_catalog
-from snapshot_assets.index.release import Release, read_pointer, read_updates
+from snapshot_assets.index.release import Release
+from snapshot_assets.index.release_files import read_pointer, read_updates
 from snapshot_assets.state.steps import finishing_command, update_command
 from snapshot_assets.state.survey import DatasetState, State
 

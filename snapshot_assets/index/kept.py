@@ -13,7 +13,8 @@ from snapshot_assets.core.files import locked, partial_path, remove_partials, wr
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index.catalog import Places
-from snapshot_assets.index.release import (
+from snapshot_assets.index.release import is_release_folder
+from snapshot_assets.index.release_files import (
     CONTENTS,
     POINTER,
     UPDATES,
@@ -21,7 +22,6 @@ from snapshot_assets.index.release import (
     PendingUpdate,
     Pointer,
     Stage,
-    is_release_folder,
     lock,
     read_contents,
     read_pointer,

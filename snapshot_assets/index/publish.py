@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,21 +16,23 @@ import pyarrow.parquet as pq
 from snapshot_assets.convert.schema import arrow_schema, declared_columns
 from snapshot_assets.core.column_sets import ALL
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import atomic_file, partial_path, sync_folder, write_json
+from snapshot_assets.core.files import atomic_file, hash_file, partial_path, sync_folder, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.index import kept
-from snapshot_assets.index.catalog import Catalog, Places
+from snapshot_assets.index.catalog import Catalog, Places, Table, read_catalog
 from snapshot_assets.index.freshness import assess, is_published, partial_notice
-from snapshot_assets.index.release import (
+from snapshot_assets.index.keys import work_urls
+from snapshot_assets.index.release import Release
+from snapshot_assets.index.release_files import (
     CONTENTS,
     Contents,
     DatasetContents,
     Pointer,
-    Release,
     name_of,
     read_updates,
 )
-from snapshot_assets.index.view_queries import NO_ROWS, write_views_file
+from snapshot_assets.index.tables import Tables
+from snapshot_assets.index.view_queries import NO_ROWS, SURVIVORS, write_views_file
 from snapshot_assets.parquet.rows import read_schema
 from snapshot_assets.state.receipts import note_relinked
 from snapshot_assets.state.settings import read_settings
@@ -68,6 +72,7 @@ def publish(root: Root, indexed: Sequence[Indexed]) -> Published:
                     staging.rename(root.releases / contents.folder_name)
                     sync_folder(root.releases)
                     pointer = _with(pointer, contents, newest)
+                    _share_with_older(root, pointer.kept[:-1], [o for o in changed if o.state.name in added])
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
                 note_relinked(root)
@@ -145,6 +150,7 @@ def _link(staging: Path, one: Indexed, in_place: bool) -> DatasetContents:
     for log in state.removal_logs():
         logs.mkdir(parents=True, exist_ok=True)
         _link_or_copy(log, logs / log.name)
+    _write_survivors(Tables(Places.of(state.root, state.name).folder, catalog), index / SURVIVORS)
     if catalog.files:
         schema = read_schema(state.root.parquet / state.name / catalog.files[0].path)
     else:
@@ -169,6 +175,19 @@ def _link_or_copy(source: Path | str, target: Path | str) -> None:
     except OSError:
         with atomic_file(Path(target)) as path:
             shutil.copyfile(source, path)
+
+
+def _write_survivors(tables: Tables, path: Path) -> None:
+    """For the view of citations. Few merged works are cited, and with none there is no file."""
+    schema = pa.schema({"id": pa.string(), "survivor": pa.string()})
+    with ExitStack() as stack:
+        writer = None
+        for merged, survivors in tables.pairs(Table.SURVIVORS):
+            if (cited := tables.count(Table.CITERS, merged) > 0).any():
+                writer = writer or stack.enter_context(
+                    pq.ParquetWriter(stack.enter_context(atomic_file(path)), schema, compression="zstd")
+                )
+                writer.write_table(pa.table([work_urls(merged[cited]), work_urls(survivors[cited])], schema))
 
 
 def _write_no_rows(state: DatasetState, path: Path) -> pa.Schema:
@@ -221,6 +240,19 @@ def _complete(
     for folder, _, _ in os.walk(staging):
         sync_folder(Path(folder))
     return contents
+
+
+def _share_with_older(root: Root, folders: list[str], indexed: list[Indexed]) -> None:
+    """Give older releases the new copy of a file that was written again, which repairs them too."""
+    for folder, (state, catalog) in product(folders, indexed):
+        files, _, _ = kept.dataset_folders(root.releases / folder, state.name)
+        older = read_catalog(Places.of(Root(root.releases / folder), state.name))
+        for file in set(catalog.files) & set(older.files if older and files.exists() else ()):
+            source, target = root.parquet / state.name / file.path, files / file.path
+            with suppress(OSError):
+                if not (target.exists() and source.samefile(target)) and hash_file(source) == file.hash:
+                    os.link(source, link := partial_path(root.releases / "link"))
+                    link.replace(target)
 
 
 def _name(newest: Contents, added: dict[str, DatasetContents]) -> str:

@@ -5,78 +5,29 @@
 """
 
 import os
-import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from enum import StrEnum
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-import msgspec
-
 from snapshot_assets.core.column_sets import ALL, set_holding
 from snapshot_assets.core.errors import InputError, StaleIndexError
-from snapshot_assets.core.files import read_json
+from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import command, option
 from snapshot_assets.index.catalog import Catalog, Places, read_catalog
-
-FORMAT = 1
-CONTENTS = "release.json"
-POINTER = "published.json"
-UPDATES = "updates.json"
-
-
-class DatasetContents(msgspec.Struct, frozen=True, kw_only=True):
-    release: str
-    """The date of its own manifest. A dataset whose update failed stays at an earlier one."""
-    generation: str
-    records: int
-    fields: list[str]
-    """The path of each leaf, such as `authorships.author.id`."""
-    column_set: str = "all"
-    left_out: list[str] = []
-    """The leaves that `column_set` leaves out."""
-    partial: str | None = None
-    in_place: bool = False
-    """Its files are the root's own, because the file system has no hard links."""
-
-
-class Contents(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    name: str = ""
-    number: int = 0
-    """Counts a root's publications, since one name can be published again."""
-    published_at: str = ""
-    datasets: dict[str, DatasetContents] = {}
-
-    @property
-    def folder_name(self) -> str:
-        return f"{self.name}.{self.number}"
-
-
-class Pointer(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    current: str = ""
-    kept: list[str] = []
-    """Folders, the oldest first."""
-    declined: str | None = None
-    """The release that was rolled back from, which no update makes current again."""
-
-
-class Stage(StrEnum):
-    UNDER_WAY = "under way"
-    FAILED = "failed"
-
-
-class PendingUpdate(msgspec.Struct, frozen=True):
-    release: str
-    stage: Stage
-
-
-def name_of(folder_name: str) -> str:
-    return folder_name.rpartition(".")[0]
+from snapshot_assets.index.release_files import (
+    CONTENTS,
+    POINTER,
+    Contents,
+    Pointer,
+    Stage,
+    lock,
+    read_contents,
+    read_pointer,
+    read_updates,
+)
 
 
 def is_release_folder(root: Root) -> bool:
@@ -95,41 +46,6 @@ def awaits_migration(root: Root) -> bool:
     """Whether a root has indexes from before there were releases."""
     published = (root.releases / POINTER).exists()
     return not published and root.metadata.exists() and any(root.indexes.glob("*/catalog.json"))
-
-
-def read_pointer(root: Root) -> Pointer | None:
-    return read_json(
-        root.releases / POINTER,
-        Pointer,
-        f"Delete it, and run `{command('build_indexes', root_dir=root.path)}`.",
-        FORMAT,
-    )
-
-
-def read_contents(folder: Path) -> Contents | None:
-    remedy = f"Copy the release again, or delete its folder and run `{command('build_indexes')}`."
-    return read_json(folder / CONTENTS, Contents, remedy, FORMAT)
-
-
-def read_updates(root: Root) -> dict[str, PendingUpdate]:
-    """By dataset, the update that has begun and is not published."""
-    try:
-        return read_json(root.releases / UPDATES, dict[str, PendingUpdate], "") or {}
-    except InputError:  # damaged news must not keep a release from its readers
-        return {}
-
-
-def lock(descriptor: int, exclusive: bool = False) -> None:
-    """Wait for a shared lock. An exclusive one that cannot be had at once raises `BlockingIOError`."""
-    if sys.platform != "win32":  # there, a folder that holds an open file cannot be renamed
-        import fcntl
-
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
-        except BlockingIOError:
-            raise
-        except OSError:
-            pass  # a file system without locks, where `confirm` still notices a removal
 
 
 class Release:
@@ -224,6 +140,14 @@ class PublishedDataset:
             self.confirm()
             raise self.damaged(f"{self.own.catalog} is not as it was written") from None
 
+    def hidden_file(self) -> Path:
+        """The Parquet that lists the rows that do not count. It has no checksums, so it is checked here."""
+        path = self.places.hidden(self.catalog.generation)
+        if not path.exists() or hash_file(path) != self.catalog.hidden_hash:
+            self.confirm()
+            raise self.damaged(f"{path} is not as it was written")
+        return path
+
     @property
     def labels(self) -> dict[str, str]:
         """The metadata of a result."""
@@ -244,7 +168,7 @@ class PublishedDataset:
         newer = "" if update.release == self.name_of_release else f" to the newer release {update.release}"
         if update.stage is Stage.FAILED:
             why = f"`{command('status', root_dir=root)}` says why"
-            return f"{this} An update of {self.name}{newer} has failed; {why}."
+            return f"{this} An update{'' if newer else ' or check'} of {self.name}{newer} has failed; {why}."
         return f"{this} An update of {self.name}{newer} is under way or waiting to be finished."
 
     @property
@@ -280,9 +204,8 @@ class PublishedDataset:
     def repair_advice(self) -> str:
         """For a Parquet file that was damaged after it was published."""
         scope = {"root_dir": self.release.root.path, "datasets": [self.name]}
-        return self._remedy(
-            f"`{command('verify_convert', **scope)}`, and then `{command('run_all', **scope)}`"
-        )
+        check, mend = command("verify_convert", **scope), command("run_all", **scope)
+        return self._remedy(f"`{check}`, and then `{mend}`")
 
     def _remedy(self, commands: str) -> str:
         if self.release.is_copy:
@@ -333,16 +256,20 @@ def open_release(root_dir: StrPath, name: str | None = None) -> Release:
 
 
 def _named(root: Root, folders: list[Path], name: str) -> Path:
-    """A result names the release of its own dataset, so that name finds a release too."""
+    """Find a release by its name, or else by that of its works, which is what a search records."""
     kept = {folder: contents for folder in reversed(folders) if (contents := read_contents(folder))}
     found = [folder for folder, contents in kept.items() if contents.name == name]
-    found += [f for f, contents in kept.items() if any(d.release == name for d in contents.datasets.values())]
+    works = {folder: contents.datasets.get("works") for folder, contents in kept.items()}
+    found += [folder for folder, dataset in works.items() if dataset and dataset.release == name]
     if found:
         return found[0]
-    if len(kept) < len(folders) and folders[-1].name not in (read_pointer(root) or Pointer()).kept:
-        raise FileNotFoundError(folders[-1])
-    names = ", ".join(contents.name for contents in reversed(kept.values())) or "none"
-    raise InputError(
-        f"{root} does not keep the release {name!r}. It keeps: {names}. "
+    if len(kept) < len(folders) and [f.name for f in folders] != (read_pointer(root) or Pointer()).kept:
+        raise FileNotFoundError(name)  # a publication came between, so the caller looks again
+    raise not_kept(root, name, (contents.name for contents in reversed(kept.values())))
+
+
+def not_kept(root: Root, name: str, kept: Iterable[str]) -> InputError:
+    return InputError(
+        f"{root} does not keep the release {name!r}. It keeps: {', '.join(kept) or 'none'}. "
         f"With {option('keep', 2)}, an update keeps the release before it."
     )

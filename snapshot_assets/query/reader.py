@@ -67,8 +67,8 @@ class IndexReader:
         """
         from snapshot_assets.parquet.rows import fetch_rows
 
-        names = self.select(columns)
-        names = names if "id" in names else ["id", *names]
+        names = self.select(columns) if columns else None
+        names = names if names is None or "id" in names else ["id", *names]
         positions, keys = sort_pairs(positions, keys)
         once = firsts(positions)
         positions, keys, bases, done = positions[once], keys[once], self.bases, 0

@@ -1,7 +1,6 @@
 """`sql`: runs a query over a release's views, and returns, writes or streams its result."""
 
-import codecs
-import csv
+import glob
 import re
 import time
 from collections.abc import Iterable
@@ -13,30 +12,28 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, cast
 import duckdb
 import msgspec
 
-from snapshot_assets.core.duck import connect, identifier, literal
+from snapshot_assets.core.duck import connect
 from snapshot_assets.core.errors import InputError, LimitError, SnapshotError
 from snapshot_assets.core.files import atomic_file, remove_partials
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.core.text import printable
 from snapshot_assets.index.release import Release
-from snapshot_assets.index.view_queries import VIEWS_OF_WORKS
-from snapshot_assets.query.outputs import format_of, refuse_to_replace
+from snapshot_assets.index.view_queries import FLAT_VIEWS, VIEWS_OF_WORKS
+from snapshot_assets.query.outputs import (
+    column_names,
+    copy_result,
+    format_of,
+    refuse_to_replace,
+    stream_result,
+)
 from snapshot_assets.query.views import Unpublished, Views, attach, duckdb_config
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 SHOWN_CHARACTERS = 200
-# DuckDB holds a row group for each thread, and its usual 122,880 whole works take a gigabyte.
-_COPY_OPTIONS = {
-    "parquet": "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '32MB'",
-    "csv": "FORMAT csv, HEADER",
-    "jsonl": "FORMAT json",
-}
-_NESTED = ("list", "array", "struct", "map")
 _SHORT_ID = re.compile(
     r"id\"?\s*(?:=|in\s*[(\[])\s*'([a-z]\d+)'|\"(?:from|to)\"\s*=\s*'(w\d+)'", re.IGNORECASE
 )
@@ -122,14 +119,14 @@ def run_query(
                 result = connection.sql(_without_end(last.query))
                 if result is None:
                     result = connection.sql("SELECT true AS success LIMIT 0")
-                facts: dict[str, Any] = {"columns": _names(result)}
+                facts: dict[str, Any] = {"columns": column_names(result)}
                 if target:
                     remove_partials(target.parent, f"{target.name}.")
                     path = stack.enter_context(atomic_file(target))
                     count = copy_result(connection, result, path, kind, views.labels)
                     facts |= {"output": str(target), "row_count": count}
                 elif output:
-                    count = _stream(connection, result, cast(BinaryIO, output), format or "csv")
+                    count = stream_result(connection, result, cast(BinaryIO, output), format or "csv")
                     facts |= {"output": "-", "row_count": count}
                 else:
                     facts |= _fetch(result, limit, arrow)
@@ -165,75 +162,14 @@ def _words(query: str) -> set[str]:
     return {*re.findall(r"\w+", query.lower()), *re.findall(r"[\w-]+", query.lower())}
 
 
-def _names(result: duckdb.DuckDBPyRelation) -> tuple[str, ...]:
-    """The columns' names, made distinct as DuckDB makes them in a file."""
-    names: list[str] = []
-    for column in result.columns:
-        name, number = column, 0
-        while name.lower() in map(str.lower, names):
-            number += 1
-            name = f"{column}_{number}"
-        names.append(name)
-    return tuple(names)
-
-
 def _fetch(result: duckdb.DuckDBPyRelation, limit: int | None, arrow: bool) -> dict[str, Any]:
-    names, asked = _names(result), result if limit is None else result.limit(limit + 1)
+    names, asked = column_names(result), result if limit is None else result.limit(limit + 1)
     rows: Any = asked.to_arrow_table() if arrow else asked.fetchall()
     kept = rows[:limit]
     facts = {"row_count": len(kept), "truncated": len(rows) > len(kept)}
     if arrow:
         return facts | {"table": kept.rename_columns(list(names))}
     return facts | {"records": tuple(dict(zip(names, row, strict=True)) for row in kept)}
-
-
-def _cells(connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation, kind: str) -> str:
-    """A query of the result with distinct names, and for CSV, with nested values as JSON text."""
-    cells = []
-    for place, (name, sql_type) in enumerate(zip(_names(result), result.types, strict=True), 1):
-        value = f"to_json(#{place})" if kind == "csv" and sql_type.id in _NESTED else f"#{place}"
-        cells.append(f"{value} AS {identifier(name)}")
-    connection.register("the result", result)
-    return f'SELECT {", ".join(cells)} FROM "the result"'
-
-
-def copy_result(
-    connection: duckdb.DuckDBPyConnection,
-    result: duckdb.DuckDBPyRelation,
-    path: Path,
-    kind: str,
-    labels: dict[str, str],
-) -> int:
-    """Write a result to a file, and return its number of rows. Parquet gets the labels."""
-    options = f"{_COPY_OPTIONS[kind]}, USE_TMP_FILE false"
-    if kind == "parquet" and labels:
-        options += f", KV_METADATA {{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in labels.items())}}}"
-    copy = f"COPY ({_cells(connection, result, kind)}) TO {literal(path)} ({options})"
-    ((count,),) = connection.execute(copy).fetchall()
-    return int(count)
-
-
-def _stream(
-    connection: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation, stream: BinaryIO, kind: str
-) -> int:
-    if kind not in ("csv", "jsonl"):
-        raise InputError(f"Only csv and jsonl can be streamed. For {kind}, give {option('output')} a file.")
-    line = "to_json(result)" if kind == "jsonl" else "COLUMNS(*)"
-    connection.execute(f"SELECT {line}::VARCHAR FROM ({_cells(connection, result, kind)}) AS result")
-    text, count = codecs.getwriter("utf-8")(stream), 0
-    table = csv.writer(text, lineterminator="\n")
-    if kind == "csv":
-        table.writerow(_names(result))
-    while rows := connection.fetchmany(256):
-        count += len(rows)
-        if stream.isatty():
-            rows = [tuple(cell and printable(cell) for cell in row) for row in rows]
-        if kind == "csv":
-            table.writerows(rows)
-        else:
-            text.writelines([f"{row[0]}\n" for row in rows])
-    stream.flush()
-    return count
 
 
 def explained(error: duckdb.Error, views: Views) -> SnapshotError:
@@ -249,10 +185,12 @@ def explained(error: duckdb.Error, views: Views) -> SnapshotError:
     if "No space left" in text:
         return LimitError(f"{text}. Free some disk space and run the same command again.")
     for published in views.sources.values():
-        if str(published.parquet) in text:
+        if str(published.parquet) in text or glob.escape(str(published.parquet)) in text:
             return SnapshotError(f"{text}\n{published.repair_advice()}")
         if isinstance(error, duckdb.BinderException):
-            names = re.findall(r'"(\w+)"', text.splitlines()[0])
+            names = re.findall(r'(?:column|named|key) "(\w+)"', text.splitlines()[0])
+            flat = [FLAT_VIEWS[view].columns for view in views.sources if view in FLAT_VIEWS]
+            names = [*(columns[name] for name in names for columns in flat if name in columns), *names[:1]]
             if advice := next(filter(None, map(published.widening_advice, names)), None):
                 return InputError(f"{text.splitlines()[0]}\n{advice}")
     if isinstance(error, duckdb.CatalogException) and "Table with name" in text:

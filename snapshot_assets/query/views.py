@@ -9,7 +9,7 @@ from weakref import finalize
 
 from snapshot_assets.core import duck
 from snapshot_assets.core.errors import InputError, SnapshotError, StaleIndexError
-from snapshot_assets.core.files import hash_file, partial_path
+from snapshot_assets.core.files import partial_path
 from snapshot_assets.core.paths import Root
 from snapshot_assets.index.release import PublishedDataset, Release, labels_of
 from snapshot_assets.index.view_queries import FLAT_VIEWS, MACROS, view_names, view_query
@@ -101,12 +101,8 @@ def _query(views: Views, dataset: str, view: str, unpublished: Unpublished | Non
         views.has_loose_files = True
         return f"FROM {duck.parquet_scan(loose.paths)}"
     published = release.dataset(dataset)
-    catalog = published.catalog
     if view == dataset:
-        hidden = published.places.hidden(catalog.generation)
-        if not hidden.exists() or hash_file(hidden) != catalog.hidden_hash:
-            published.confirm()
-            raise published.damaged(f"{hidden} is not as it was written")
+        published.hidden_file()
     if (query := view_query(published, view)) is None:
         path = FLAT_VIEWS[view].lists[-1]
         raise InputError(f"The view {view} needs {path} of works. {published.widening_advice(path) or ''}")

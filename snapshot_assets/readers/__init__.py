@@ -10,7 +10,7 @@ from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import log
 from snapshot_assets.core.remedies import command
-from snapshot_assets.index import release as releases
+from snapshot_assets.index import release as published
 from snapshot_assets.query.views import LooseFiles, Views, attach
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def prepare(root_dir: StrPath) -> None:
     """Publish the first release of a root from before releases. Any other root is left as it is."""
-    if releases.awaits_migration(root := releases.root_of(root_dir)):
+    if published.awaits_migration(root := published.root_of(root_dir)):
         from snapshot_assets.index.build import migrate
 
         report = migrate(root)
@@ -29,10 +29,10 @@ def prepare(root_dir: StrPath) -> None:
             log.warning(problem)
 
 
-def open_release(root_dir: StrPath, name: str | None = None) -> releases.Release:
+def open_release(root_dir: StrPath, name: str | None = None) -> published.Release:
     """The current release of a root, or the kept one of this name."""
     prepare(root_dir)
-    return releases.open_release(root_dir, name)
+    return published.open_release(root_dir, name)
 
 
 def attach_views(connection: "DuckDBPyConnection", root_dir: StrPath, release: str | None = None) -> Views:

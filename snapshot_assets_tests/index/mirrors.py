@@ -4,11 +4,14 @@ import gzip
 from contextlib import contextmanager
 
 import pytest
+from msgspec.structs import replace
 
 from snapshot_assets.core import duck
+from snapshot_assets.core.paths import Root
 from snapshot_assets.index import budget, build, columns, packing, record_keys, shards, sorter
 from snapshot_assets.parquet import rows
 from snapshot_assets.readers import attach_views
+from snapshot_assets.state.settings import read_settings, store_settings
 from snapshot_assets_tests.support import verify_files, write_dataset
 
 
@@ -23,6 +26,11 @@ def publish(root, files, **options):
     report = build.build_indexes(root)
     assert report.problems == ()
     return report
+
+
+def keep(root, count):
+    root = Root.at(root)
+    store_settings(root, replace(read_settings(root), keep=count))
 
 
 def write_merges(root, pairs, date="2026-01-20"):

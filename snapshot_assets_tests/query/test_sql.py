@@ -1,13 +1,17 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 
 import snapshot_assets as sa
+from snapshot_assets.cli.main import main
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.paths import Root
+from snapshot_assets.query.cautions import MirrorWarning
 from snapshot_assets_tests.mirror.releases import LATER, raw, refusal, report
 from snapshot_assets_tests.support import cli, part, work, write_dataset
 
@@ -19,6 +23,11 @@ def build(root):
     }
     write_dataset(root, files, deleted=[3])
     return root
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "root"
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +159,57 @@ def test_a_dataset_with_an_empty_manifest_has_empty_views(root):
     assert sa.run_all(root, accept_shrink=True).problems == ()
     assert sa.sql(root, "SELECT title, authorships[1].author.id FROM works").records == ()
     assert sa.sql(root, "SELECT abstract FROM works_raw").records == ()
+
+
+def test_a_short_id_needs_the_macro_and_a_query_without_it_is_told(mirror):
+    assert sa.sql(mirror, "SELECT title FROM works WHERE id = full_id('W1')").records == ({"title": "=1+1"},)
+    for query in ("FROM works WHERE id = 'W1'", "FROM citations WHERE \"to\" = 'W1'"):
+        assert "full_id('W1')" in sa.sql(mirror, query).warnings[0]
+    assert sa.sql(mirror, "FROM works WHERE short_id(id) = 'W1'").warnings == ()
+
+
+def test_a_result_can_be_an_arrow_table(mirror):
+    table = sa.sql(mirror, "SELECT title, title FROM works ORDER BY id", arrow=True)
+    assert (table.column_names, table["title_1"][0].as_py()) == (["title", "title_1"], "=1+1")
+    with pytest.warns(MirrorWarning, match="first 1 rows"):
+        assert len(sa.sql(mirror, "FROM works", arrow=True, limit=1)) == 1
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_query_from_standard_input_streams_what_a_file_would_hold(mirror, tmp_path, kind, encoding):
+    query = "SELECT title, referenced_works AS cites, 'é' AS é, NULL AS none, range AS n -- all\r\n"
+    query += "FROM works, range(1100) ORDER BY ALL;\r\n"
+    arguments = ["sql", "--root-dir", str(mirror), "--format", kind]
+    streamed = CliRunner().invoke(main, arguments, input=query.encode(encoding), catch_exceptions=False)
+    sa.sql(mirror, query, tmp_path / f"x.{kind}")
+    assert streamed.stdout_bytes == (tmp_path / f"x.{kind}").read_bytes()
+
+
+def test_wide_rows_are_printed_one_below_the_other(mirror):
+    shown = cli("sql", "FROM works ORDER BY id", "--root-dir", mirror).stdout
+    assert re.search(r"Row 2\n  id +https://openalex.org/W2\n", shown)
+
+
+def test_no_escape_sequence_reaches_the_terminal(root):
+    steering = "\x1b]0;owned\x07\x9b2J"
+    write_dataset(root, {part(1): [work(1, title=steering, publication_year={steering: 1})]})
+    write_dataset(
+        root, {part(): [{"id": "https://openalex.org/A1", "ids": {steering: [1]}, steering: 1}]}, "authors"
+    )
+    results = [
+        cli("all", "--root-dir", root),
+        cli("schema", "--root-dir", root),
+        cli("sql", "SELECT title::INT FROM works", "--root-dir", root, exit_code=1),
+        cli("sql", "PIVOT works ON title USING count(*) GROUP BY id", "--root-dir", root),
+    ]
+    assert all(
+        "owned" in result.output and not set(result.output) & set("\x1b\x07\x9b") for result in results[1:]
+    )
+    assert not set(results[0].output) & set("\x1b\x07\x9b")
+
+
+def test_a_notebook_shows_a_report_as_text_in_a_table(mirror):
+    shown = sa.sql(mirror, "SELECT '<b>' AS \"<i>\" FROM range(60)")._repr_html_()
+    assert shown.count("&lt;b&gt;</td>") == 50 and "&lt;i&gt;</th>" in shown and "first 50 of 60" in shown
+    assert "works</td>" in sa.status(mirror)._repr_html_()
