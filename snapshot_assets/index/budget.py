@@ -34,11 +34,11 @@ class Budget:
         memory_mb = memory_mb or default_memory_mb()
         return cls(max(1, min(workers or usable_cores(), (memory_mb - BASE_MB) // WORKER_MB)), memory_mb)
 
-    def rows_at_once(self, total: int) -> int:
+    def rows_at_once(self, total: int, row_bytes: int = _BYTES_A_ROW) -> int:
         """How many of so many rows a worker sorts at once.
 
         They fit, give each worker several turns, and grow with the total, as each range visits every run.
         """
         best = max(_USUAL_ROWS, math.isqrt(total * _ROWS_A_VISIT))
-        fitting = ((self.memory_mb - BASE_MB) << 20) // (self.workers * _BYTES_A_ROW)
+        fitting = ((self.memory_mb - BASE_MB) << 20) // (self.workers * row_bytes)
         return max(SORT_SIZES[0], min(SORT_SIZES[1], best, fitting, total // (2 * self.workers)))

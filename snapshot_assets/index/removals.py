@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from snapshot_assets.core.arrays import Ints, Mask, among, distinct, firsts, ints, joined
 from snapshot_assets.index.budget import Budget
@@ -13,7 +14,9 @@ from snapshot_assets.index.removal_logs import deleted_ids, merged_ids
 from snapshot_assets.index.sorted_table import Rows, SortedTable, write_part
 from snapshot_assets.index.sorter import Sorter, rejoined
 
-_LEAST_BYTES_A_ROW = 8
+_LEAST_STORED_BYTES = 8
+_BYTES_A_ROW = 600
+"""Each sort is fed from other tables, whose parts are held meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,11 @@ def sort_removals(
 
     Where the logs disagree about an ID, the last word stands.
     """
-    rows = sum(log.stat().st_size for log in logs) // _LEAST_BYTES_A_ROW
-    sorter = Sorter(scratch, budget.workers, budget.rows_at_once(rows) // 2)  # its rows are wider
+    rows = sum(log.stat().st_size for log in logs) // _LEAST_STORED_BYTES
+    sorter = Sorter(scratch, budget.workers, budget.rows_at_once(rows, _BYTES_A_ROW))
     deleted = _table(sorter, scratch / "deleted", deleted_ids(logs, dataset))
     merges = _table(sorter, scratch / "merges", merged_ids(logs, dataset), _last_words)
+    pa.default_memory_pool().release_unused()
     moved = ((old[old != new], new[old != new]) for old, new in _followed(sorter, merges, 0))
     survivors = _table(sorter, folder / "survivors", moved)
     return Removals(
@@ -51,12 +55,18 @@ def _table(
 ) -> SortedTable:
     """`choose` sees all the rows of a key together."""
     parts = sorter.sort(
-        rejoined(rows, sorter.size),
+        rejoined(_sliced(rows, sorter.size // 8 + 1), sorter.size),
         lambda batch: batch,
         lambda name, part: write_part(Path(f"{stem}-{name}.part"), choose(part) if choose else part),
         whole_keys=choose is not None,
     )
     return SortedTable(stem.parent, list(chain.from_iterable(parts)))
+
+
+def _sliced(pieces: Iterable[Rows], size: int) -> Iterator[Rows]:
+    for rows in pieces:
+        for start in range(0, len(rows[0]), size):
+            yield tuple(column[start : start + size] for column in rows)
 
 
 def _last_words(rows: Rows) -> Rows:

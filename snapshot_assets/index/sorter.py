@@ -99,7 +99,7 @@ class Sorter:
         starts, ends = np.maximum(fences[:-1] - 1, 0) * BLOCK, np.minimum(fences[1:] * BLOCK, lengths)
         for (low, high), start, end in zip(pairwise(cuts.tolist()), starts, ends, strict=True):
             stretches = [s for s in zip(runs, start.tolist(), end.tolist(), strict=True) if s[1] < s[2]]
-            most = 2 * self.size if high == low + 1 and not whole_keys else NO_KEY
+            most = self.size if high == low + 1 and not whole_keys else NO_KEY
             for some in batched([end - start for _, start, end in stretches], most):
                 yield _Range(low, high, stretches[some])
 

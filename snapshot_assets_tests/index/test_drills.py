@@ -58,7 +58,7 @@ def test_a_build_that_is_stopped_at_any_instant_finishes_next_time(corpus, sent)
 def test_a_build_on_a_full_disk_says_so_and_finishes_when_there_is_room(corpus, tmp_path):
     root = corpus.root_dir
     with small_disk(root / "indexes", 2) as resize:
-        for megabytes in (2, 15, 26):  # among the shards, and in the merge
+        for megabytes in (2, 7, 14):  # among the shards, and in the merge
             resize(megabytes)
             assert "Free some disk space" in cli("index", "--root-dir", root, exit_code=1).stderr
             with pytest.raises(StaleIndexError):
