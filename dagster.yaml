@@ -1,12 +1,8 @@
 # The Dagster instance of `snapshot-assets ui`. Set no `concurrency.runs.tag_concurrency_limits` here:
 # they would replace the limits that the coordinator takes from the performance profile.
 
-instance_class:
-  module: snapshot_assets.defs.storage
-  class: PooledInstance
-
 run_coordinator:
-  module: snapshot_assets.defs.coordinator
+  module: snapshot_assets.defs.instance.coordinator
   class: StratifiedRunCoordinator
   config:
     max_concurrent_runs: -1
@@ -15,7 +11,7 @@ run_coordinator:
     dequeue_num_workers: 8
 
 run_launcher:
-  module: snapshot_assets.defs.launcher
+  module: snapshot_assets.defs.instance.launcher
   class: LocalRunLauncher
 
 run_monitoring:

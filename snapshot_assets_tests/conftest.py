@@ -1,4 +1,7 @@
+import json
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -65,3 +68,24 @@ def page(browser):
         context.on("weberror", lambda error: errors.append(error.error))
         yield context.new_page()
     assert errors == []
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """The alerts that a local webhook receives. Its address holds the secret `hunter2`."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204 if self.path == "/hunter2" else 404)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        monkeypatch.setenv("SNAPSHOT_ASSETS_WEBHOOK_URL", f"http://127.0.0.1:{server.server_port}/hunter2")
+        yield received
+        server.shutdown()

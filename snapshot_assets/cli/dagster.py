@@ -1,5 +1,6 @@
 """The commands that run Dagster."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,11 +35,15 @@ def demo(root_dir: Path) -> "Report":
 @options.root_dir
 @options.datasets
 @options.source_format
+@options.columns
 @click.option("--source", help="s3://openalex, or a folder that holds data/.  [default: none, so no network]")
 @click.option("--endpoint-url", help="The address of another S3 server.")
 @click.option("--aws-profile", help="Sign requests with this AWS profile.")
-@click.option("--discard-raw", is_flag=True, default=None, help="Remove each raw file once it is verified.")
-@click.option("--watch", is_flag=True, default=None, help="Start with the release sensor switched on.")
+@click.option(
+    "--discard-raw/--no-discard-raw", default=None, help="Remove each raw file once it is verified."
+)
+@click.option("--keep", type=options.POSITIVE, help="Keep this many releases.  [default: as stored, or 1]")
+@click.option("--watch/--no-watch", default=None, help="Start with the release sensor switched on.")
 @click.option(
     "--poll-seconds",
     type=options.POSITIVE,
@@ -56,7 +61,8 @@ def ui(
     """Start the Dagster UI and daemon on this machine only. Ctrl-C stops both.
 
     Runs, partitions and sensor states are kept in the root. A flag that is left out is read from its
-    variable, such as SNAPSHOT_ASSETS_SOURCE.
+    variable, such as SNAPSHOT_ASSETS_SOURCE, and failing that keeps the value that the root stores. Only a
+    source that is given is used.
 
     \b
     Examples:
@@ -66,9 +72,11 @@ def ui(
     from snapshot_assets.cli import render
     from snapshot_assets.defs.server import serve, settings_from
 
-    flags["root"] = flags.pop("root_dir")
-    for name in ("profile", "split_size"):
-        if ctx.get_parameter_source(name) is click.core.ParameterSource.DEFAULT:
-            del flags[name]
+    given = {
+        name: os.fspath(value) if isinstance(value, Path) else value
+        for name, value in flags.items()
+        if ctx.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
+    }
+    given["root"] = given.pop("root_dir", None)
     with render.activity(to_stderr=False):
-        serve(*settings_from(flags), port, definitions, instance_config)
+        serve(*settings_from(given), port, definitions, instance_config)

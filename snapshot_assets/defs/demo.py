@@ -18,7 +18,7 @@ from snapshot_assets.defs.graph import build_definitions
 from snapshot_assets.defs.home import open_instance
 from snapshot_assets.defs.partitions import FILES, SEARCHES, range_tags
 from snapshot_assets.defs.resources import Mirror, Performance, Source
-from snapshot_assets.defs.snowballs import search_folder
+from snapshot_assets.defs.searches import search_folder
 from snapshot_assets.snowball.provenance import Provenance
 from snapshot_assets.synthetic.release import write_release
 

@@ -1,133 +1,211 @@
-"""The disk is the truth. This tells Dagster of what happened there without it, as on the command line."""
+"""Makes the UI show what is on the disk: work of the command line, damage, and the mirror's status."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 
 import dagster as dg
-from dagster._core.storage.asset_check_execution_record import AssetCheckExecutionRecordStatus as CheckStatus
-from dagster._core.storage.partition_status_cache import AssetPartitionStatus
+import sqlalchemy
 
-from snapshot_assets.core.errors import SnapshotError
-from snapshot_assets.core.files import locked
-from snapshot_assets.core.paths import Root
-from snapshot_assets.defs import events, runs
-from snapshot_assets.defs.events import Event
-from snapshot_assets.defs.metadata import Metadata
+from snapshot_assets.core.files import changed_ns, locked
+from snapshot_assets.core.remedies import worded_by
+from snapshot_assets.defs import events, jobs, partitions, searches
+from snapshot_assets.defs.instance import history
+from snapshot_assets.defs.metadata import Metadata, lines, tick
 from snapshot_assets.defs.partitions import (
-    FILE_CHECK,
+    EDGES,
+    FILES,
+    INDEX_CHECK,
     INDEXES,
+    NODES,
     PARQUET,
     RAW,
     RELEASE,
+    SEARCHES,
+    STATUS,
+    STATUS_CHECK,
     VERIFIED,
-    file_partitions,
-    forget_departed,
-    keys_of,
-    register,
 )
 from snapshot_assets.defs.resources import Mirror
-from snapshot_assets.state.survey import DatasetState, FileState, State
+from snapshot_assets.defs.runs import MirrorRuns
+from snapshot_assets.defs.status import severity_of, status_metadata, status_of
+from snapshot_assets.defs.wording import DAGSTER
+from snapshot_assets.index.freshness import index_status
+from snapshot_assets.mirror.condition import is_broken
+from snapshot_assets.mirror.retries import files_to_recheck
+from snapshot_assets.state.causes import Cause, State
+from snapshot_assets.state.steps import with_remedy
+from snapshot_assets.state.survey import DatasetState, EmptyRootError, FileState
 
+SENSOR = "disk_sensor"
 SECONDS_IN_A_TICK = 2.5
-FINDINGS_JOB = "found_on_disk"
+IN_PASSING = (Cause.INTERRUPTED, Cause.UNVERIFIED, Cause.SWITCHING)
+"""A command that is at work leaves these for moments."""
+Status = dg.AssetPartitionStatus
 
 
-def catch_up(
-    instance: dg.DagsterInstance, mirror: Mirror, seconds: float = math.inf, patient: bool = True
-) -> int:
-    """Register the root's files, and report what Dagster does not know yet. Returns the number of events."""
-    deadline, root = time.monotonic() + seconds, mirror.paths()
-    busy = runs.changing_the_mirror(instance)
-    datasets = mirror.survey()
-    order = register(instance, root, datasets)
-    busy += runs.changing_the_mirror(instance)
-    if not busy:
-        forget_departed(instance, datasets)
-    held = {key for run in busy for key in keys_of(run, order)}
-    files = [file for state in datasets for file in state.files if file.source.key not in held]
-    with locked(root.locks / "dagster-catch-up.lock", busy=None if patient else "`ui` is catching up."):
-        shown = Shown(instance, order)
-        if not busy:
-            shown.add(_if_changed(instance, RELEASE, events.release_metadata(datasets)))
-        for file in files:
-            if time.monotonic() > deadline:
-                return shown.added
-            shown.add(shown.news_of(root, file))
-        if not busy:
-            shown.add(_news_of_indexes(instance, datasets))
-    return shown.added
+def catch_up(instance: dg.DagsterInstance, mirror: Mirror, seconds: float = math.inf) -> "News":
+    """Register the root's files and searches, and report what Dagster does not know."""
+    news = News(instance, mirror, time.monotonic() + seconds)
+    with locked(mirror.paths().locks / "dagster-catch-up.lock"), worded_by(DAGSTER):
+        news.of_searches()
+        news.of_mirror()
+    return news
 
 
-class Shown:
-    """The state of each file as the UI shows it."""
+class News:
+    """Compares the disk with what the UI shows, and reports the difference."""
 
-    def __init__(self, instance: dg.DagsterInstance, order: Sequence[str]) -> None:
-        self.instance, self.added = instance, 0
-        self.done = {asset: self._done(asset, order) for asset in (RAW, PARQUET, VERIFIED)}
-        checks = instance.event_log_storage.get_asset_check_partition_info([FILE_CHECK])
-        self.checks = {check.partition_key: check.latest_execution_status for check in checks}
+    def __init__(self, instance: dg.DagsterInstance, mirror: Mirror, deadline: float) -> None:
+        self.instance, self.mirror, self.deadline = instance, mirror, deadline
+        self.count, self.has_more = 0, False
 
-    def add(self, news: Iterator[Event]) -> None:
+    def of_searches(self) -> None:
+        names, known = searches.stored_searches(self.mirror), self.instance.get_dynamic_partitions(SEARCHES)
+        if new := [name for name in names if name not in known]:
+            self.instance.add_dynamic_partitions(SEARCHES, new)
+        order = [*known, *new]
+        shown = {
+            asset: self._having(asset, order, Status.MATERIALIZED, Status.IN_PROGRESS)
+            for asset in (NODES, EDGES)
+        }
+        folder = searches.searches_folder(self.mirror)
+        for name in set(names) - (shown[NODES] & shown[EDGES]):
+            self._report(
+                made for made in searches.as_stored(folder / name) if name not in shown[made.asset_key]
+            )
+        gone = [
+            (asset, name, f"The search in {folder / name} is gone.")
+            for asset in shown
+            for name in self._having(asset, order, Status.MATERIALIZED)
+            if not (folder / name).exists()
+        ]
+        self._record([], gone)
+
+    def of_mirror(self) -> None:
+        instance, root = self.instance, self.mirror.paths()
+        before = MirrorRuns(instance, root)
+        datasets = self.mirror.survey()
+        order, after = before.register(datasets), MirrorRuns(instance, root)
+        files = [file for state in datasets for file in state.files]
+        is_idle = not (before.is_busy or after.is_busy)
+        if is_idle:
+            partitions.forget_departed(instance, [file.source.key for file in files])
+            self._if_changed(RELEASE, events.release_metadata(datasets))
+        held = before.held(order) | after.held(order)
+        self._of_files([file for file in files if file.source.key not in held], order, is_idle)
+        if is_idle and not self.has_more:
+            self._of_indexes(datasets)
+        report = status_of(self.mirror)
+        if self._if_changed(STATUS, status_metadata(report)):
+            problem = lines(report.problems) or None
+            self._report([events.finding(instance, problem, STATUS_CHECK, severity=severity_of(report))])
+
+    def _of_files(self, files: Sequence[FileState], order: Sequence[str], is_idle: bool) -> None:
+        """Report on as many as there is time for, and on those with bad news first."""
+        done = {
+            a: self._having(a, order, Status.MATERIALIZED, Status.IN_PROGRESS)
+            for a in (RAW, PARQUET, VERIFIED)
+        }
+        red = self._having(VERIFIED, order, Status.FAILED, Status.IN_PROGRESS)
+        findings: list[dg.AssetCheckEvaluation] = []
+        failed: list[tuple[dg.AssetKey, str, str]] = []
+        for file in sorted(files, key=lambda file: file.cause is None):
+            key, receipt = file.source.key, file.receipt
+            if time.monotonic() > self.deadline and (self.count or failed):
+                self.has_more = True
+                break
+            if file.state is not State.MISSING and key not in done[RAW]:
+                self._report([events.raw_file(file)])
+            is_outdated = is_idle and key in done[VERIFIED] and file.cause not in (None, *IN_PASSING)
+            if (is_broken(file) or is_outdated) and key not in red:
+                problem = f"{file.source.name}: {with_remedy(file)}"
+                findings.append(events.finding(self.instance, problem, partition=key))
+                failed += [(PARQUET, key, problem), (VERIFIED, key, problem)]
+            if receipt and file.is_converted and key not in done[PARQUET]:
+                self._report([events.parquet_file(file, receipt)])
+            if receipt and file.cause is None and key not in done[VERIFIED]:
+                self._report([events.verified_file(file, receipt)])
+                passed = events.finding(self.instance, None, partition=key)
+                if key in red or not self._was_stored(passed):
+                    findings.append(passed)
+        self._record(findings, failed)
+
+    def _was_stored(self, finding: dg.AssetCheckEvaluation) -> bool:
+        try:
+            self._report([finding])
+        except sqlalchemy.exc.IntegrityError:  # the partition has a finding outside a run already
+            return False
+        return True
+
+    def _of_indexes(self, datasets: Sequence[DatasetState]) -> None:
+        statuses = [index_status(state) for state in datasets]
+        stale = [status.reason for status in statuses if not status.fresh]
+        if not stale:
+            self._if_changed(INDEXES, events.index_metadata(datasets))
+        latest = history.latest_finding(self.instance, INDEX_CHECK)
+        is_red = latest is not None and not latest.passed
+        if stale and not is_red and any(status.built for status in statuses):
+            self._report([events.finding(self.instance, lines(stale), INDEX_CHECK)])
+        elif not stale and is_red and latest and "Reason" in latest.metadata:  # only what was found here
+            self._report([events.finding(self.instance, None, INDEX_CHECK)])
+
+    def _having(self, asset: dg.AssetKey, order: Sequence[str], *wanted: Status) -> set[str]:
+        return partitions.having(self.instance, asset, order, *wanted) if order else set()
+
+    def _if_changed(self, asset: dg.AssetKey, metadata: Metadata) -> bool:
+        latest = self.instance.get_latest_materialization_event(asset)
+        known = latest.asset_materialization.metadata if latest and latest.asset_materialization else {}
+        if events.FINGERPRINT in known and known[events.FINGERPRINT].value == metadata[events.FINGERPRINT]:
+            return False
+        self._report([dg.AssetMaterialization(asset, metadata=metadata)])
+        return True
+
+    def _report(self, news: Iterable[events.Event]) -> None:
         for event in news:
-            self.added += 1
-            if isinstance(event, dg.AssetCheckEvaluation) and event.partition in self.checks:
-                kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
-                finding = dg.DagsterEvent(kind, FINDINGS_JOB, event_specific_data=event)
-                self.instance.report_dagster_event(finding, self._run_id)
-            else:
-                self.instance.report_runless_asset_event(event)
+            self.instance.report_runless_asset_event(event)
+            self.count += 1
 
-    @cached_property
-    def _run_id(self) -> str:
-        """Dagster can store only one finding for a partition outside a run, so later ones get a run."""
-        return self.instance.add_run(dg.DagsterRun(FINDINGS_JOB, status=dg.DagsterRunStatus.SUCCESS)).run_id
-
-    def _done(self, asset: dg.AssetKey, order: Sequence[str]) -> set[str]:
-        statuses = self.instance.get_status_by_partition(asset, order, file_partitions) or {}
-        done = (AssetPartitionStatus.MATERIALIZED, AssetPartitionStatus.IN_PROGRESS)
-        return {key for key, status in statuses.items() if status in done}
-
-    def news_of(self, root: Root, file: FileState) -> Iterator[Event]:
-        key, receipt = file.source.key, file.receipt
-        if file.state != State.MISSING and key not in self.done[RAW]:
-            yield events.raw_file(file)
-        if file.state == State.FAILED and self.checks.get(key) != CheckStatus.FAILED:
-            yield events.check(self.instance, key, file.reason)
-        if receipt is None or file.state not in (State.CONVERTED, State.VERIFIED):
-            return
-        if converted := key not in self.done[PARQUET]:
-            yield events.parquet_file(root, file.source, receipt)
-        if file.state == State.VERIFIED:
-            if converted or self.checks.get(key) != CheckStatus.SUCCEEDED:
-                yield events.check(self.instance, key, None)
-            if key not in self.done[VERIFIED]:
-                yield events.verified_file(file.source, receipt)
-
-
-def _news_of_indexes(instance: dg.DagsterInstance, datasets: Sequence[DatasetState]) -> Iterator[Event]:
-    from snapshot_assets.index.freshness import index_status
-
-    if all(index_status(state).fresh for state in datasets):
-        yield from _if_changed(instance, INDEXES, events.index_metadata(datasets))
-
-
-def _if_changed(instance: dg.DagsterInstance, asset: dg.AssetKey, metadata: Metadata) -> Iterator[Event]:
-    latest = instance.get_latest_materialization_event(asset)
-    known = latest.asset_materialization.metadata if latest and latest.asset_materialization else {}
-    if events.FINGERPRINT not in known or known[events.FINGERPRINT].value != metadata[events.FINGERPRINT]:
-        yield dg.AssetMaterialization(asset, metadata=metadata)
+    def _record(
+        self, findings: Sequence[dg.AssetCheckEvaluation], failed: Sequence[tuple[dg.AssetKey, str, str]]
+    ) -> None:
+        if findings or failed:
+            history.record_findings(self.instance, findings, failed)
+            self.count += len(findings) + len(failed)
 
 
 @dg.sensor(
-    minimum_interval_seconds=30,
+    name=SENSOR,
+    job=jobs.verify_files,
+    minimum_interval_seconds=15,
     default_status=dg.DefaultSensorStatus.RUNNING,
-    description="Registers the files in the root, and shows work of the command line as done. Starts no run.",
+    description="Shows what is on the disk: work of the command line, finished searches, damage, and "
+    "mirror_status. It verifies a Parquet file that has been written to, and repairs nothing.",
 )
-def disk_sensor(context: dg.SensorEvaluationContext, mirror: Mirror) -> dg.SkipReason:
-    try:
-        count = catch_up(context.instance, mirror, SECONDS_IN_A_TICK, patient=False)
-    except SnapshotError as error:
-        return dg.SkipReason(str(error))
-    return dg.SkipReason(f"Reported {count:,} events from the disk." if count else "Nothing new on the disk.")
+def disk_sensor(
+    context: dg.SensorEvaluationContext, mirror: Mirror
+) -> Iterator[dg.RunRequest | dg.SkipReason]:
+    instance, root = context.instance, mirror.paths()
+    with tick(context, SENSOR, root):
+        try:
+            count = catch_up(instance, mirror, SECONDS_IN_A_TICK).count
+        except EmptyRootError:
+            yield dg.SkipReason(
+                "The root holds no release yet. Choose Materialize all, or switch on release_sensor."
+            )
+            return
+        doubtful = [] if MirrorRuns(instance, root).is_busy else files_to_recheck(mirror.survey())
+    if doubtful:
+        outputs = (
+            root.parquet / f.source.dataset / out.path
+            for f in doubtful
+            if f.receipt
+            for out in f.receipt.outputs
+        )
+        version = str(max(changed_ns(path.stat()) for path in outputs))
+        keys = {file.source.key for file in doubtful}
+        yield from jobs.verifications(list(instance.get_dynamic_partitions(FILES)), keys, version)
+    else:
+        yield dg.SkipReason(
+            f"Reported {count:,} events from the disk." if count else "Nothing new on the disk."
+        )

@@ -5,71 +5,72 @@ from collections.abc import Sequence
 import dagster as dg
 import msgspec
 import xxhash
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData,
-)
 
-from snapshot_assets.core.paths import Root
+from snapshot_assets.core.text import human_bytes
+from snapshot_assets.defs.instance.history import check_target
 from snapshot_assets.defs.metadata import Metadata, plain, table
 from snapshot_assets.defs.partitions import FILE_CHECK, PARQUET, RAW, VERIFIED
-from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.state.receipts import Receipt
 from snapshot_assets.state.survey import DatasetState, FileState
 
 FINGERPRINT = "Fingerprint"
+ROWS = "dagster/partition_row_count"
+"""Dagster would show a `dagster/row_count` as that of the whole asset."""
 
 Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 
 def raw_file(file: FileState) -> dg.AssetMaterialization:
-    metadata: Metadata = {"dagster/uri": str(file.raw), "Bytes": file.source.size}
+    metadata: Metadata = {"dagster/uri": str(file.raw)} if file.has_raw else {"Kept here": False}
+    metadata["Size"] = human_bytes(file.source.size)
     if file.source.records is not None:
-        metadata["dagster/row_count"] = file.source.records
+        metadata[ROWS] = file.source.records
     return dg.AssetMaterialization(RAW, partition=file.source.key, metadata=metadata)
 
 
-def parquet_file(root: Root, source: SourceFile, receipt: Receipt, **more: object) -> dg.AssetMaterialization:
+def parquet_file(file: FileState, receipt: Receipt, **more: object) -> dg.AssetMaterialization:
+    folder = file.root.parquet / file.source.dataset
     metadata: Metadata = {
-        "dagster/uri": " ".join(str(root.parquet / source.dataset / file.path) for file in receipt.outputs),
-        "dagster/row_count": receipt.rows,
-        "Bytes": receipt.size,
+        "dagster/uri": " ".join(str(folder / output.path) for output in receipt.outputs),
+        ROWS: receipt.rows,
+        "Size": human_bytes(receipt.size),
         "Seconds": round(float(receipt.seconds), 2),
         "Peak memory (MB)": receipt.peak_mb,
         **more,
     }
     if receipt.drift:
         metadata["Values kept in _extra"] = dg.MetadataValue.json(receipt.drift)
-    return dg.AssetMaterialization(PARQUET, partition=source.key, metadata=metadata)
+    return dg.AssetMaterialization(PARQUET, partition=file.source.key, metadata=metadata)
 
 
-def verified_file(source: SourceFile, receipt: Receipt) -> dg.AssetMaterialization:
+def verified_file(file: FileState, receipt: Receipt) -> dg.AssetMaterialization:
     metadata: Metadata = {
-        "dagster/row_count": receipt.rows,
-        "Bytes": receipt.size,
+        ROWS: receipt.rows,
+        "Size": human_bytes(receipt.size),
         "Verified at": receipt.verified_at or "",
         "Raw file discarded": receipt.discarded,
     }
-    return dg.AssetMaterialization(VERIFIED, partition=source.key, metadata=metadata)
+    return dg.AssetMaterialization(VERIFIED, partition=file.source.key, metadata=metadata)
 
 
-def check(instance: dg.DagsterInstance, key: str, problem: str | None) -> dg.AssetCheckEvaluation:
-    """The finding on one partition. The UI shows it only if it names the latest materialization."""
-    records = instance.fetch_materializations(dg.AssetRecordsFilter(PARQUET, asset_partitions=[key]), limit=1)
-    targets = [
-        AssetCheckEvaluationTargetMaterializationData(
-            storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
-        )
-        for record in records.records
-    ]
+def finding(
+    instance: dg.DagsterInstance,
+    problem: str | None,
+    check: dg.AssetCheckKey = FILE_CHECK,
+    partition: str | None = None,
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+) -> dg.AssetCheckEvaluation:
+    """A check's result, which passes when there is no problem."""
     return dg.AssetCheckEvaluation(
-        asset_key=FILE_CHECK.asset_key,
-        check_name=FILE_CHECK.name,
+        asset_key=check.asset_key,
+        check_name=check.name,
         passed=problem is None,
         blocking=True,
-        partition=key,
+        severity=severity,
+        partition=partition,
         description=plain(problem) if problem else None,
         metadata={"Reason": problem} if problem else {},
-        target_materialization_data=targets[0] if targets else None,
+        target_materialization_data=check_target(instance, check.asset_key, partition),
     )
 
 
@@ -79,8 +80,9 @@ def release_metadata(datasets: Sequence[DatasetState]) -> Metadata:
         {"Dataset": state.name, "Release": state.release, "Files": len(state.files)} for state in datasets
     ]
     return {
+        "Release": max((state.release for state in datasets), default=""),
         "Files": len(sources),
-        "Bytes": sum(source.size for source in sources),
+        "Size": human_bytes(sum(source.size for source in sources)),
         "Datasets": table(rows),
         FINGERPRINT: digest([*rows, *(source.key for source in sources)]),
     }

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from snapshot_assets.defs import events, runs
+from snapshot_assets.defs.instance.history import count_apart
 from snapshot_assets.defs.metadata import library_call, lines, preview
 from snapshot_assets.defs.partitions import (
     FILE_CHECK,
@@ -15,29 +16,37 @@ from snapshot_assets.defs.partitions import (
     RAW,
     RELEASE,
     VERIFIED,
-    dataset_of,
     file_partitions,
-    register,
 )
-from snapshot_assets.defs.resources import Mirror, Performance, Source
+from snapshot_assets.defs.resources import Mirror, Performance, Source, adopt_settings, goal_of
+from snapshot_assets.mirror.batches import dataset_of
 from snapshot_assets.mirror.file import FileOutcome, process_file
 from snapshot_assets.mirror.guard import guard
-from snapshot_assets.mirror.update import Update, begin_update
-from snapshot_assets.state.goal import Step
-from snapshot_assets.state.survey import DatasetState, FileState, State, inspect
+from snapshot_assets.mirror.profiles import Profile
+from snapshot_assets.mirror.runner import process_files
+from snapshot_assets.mirror.update import begin_update
+from snapshot_assets.state.causes import State
+from snapshot_assets.state.goal import Goal, Step
+from snapshot_assets.state.settings import read_settings
+from snapshot_assets.state.steps import is_read_by_ranges, with_remedy
+from snapshot_assets.state.survey import FileState, inspect
 
 FILES_IN_A_BACKFILL_RUN = 20
 PREVIEW_COLUMNS = ("id", "display_name", "publication_year", "updated_date")
+STEPS_OF = {
+    RAW: {Step.DOWNLOAD},
+    PARQUET: {Step.REWRITE, Step.CONVERT},
+    VERIFIED: {Step.VERIFY, Step.DISCARD},
+}
 
 
 class ReleaseConfig(dg.Config):
     accept_shrink: bool = Field(
-        default=False, description="Take a release that is far smaller than the last."
+        default=False, description="Take a release that is older, or far smaller, than the last."
     )
-
-
-def begin(mirror: Mirror, source: Source, accept_shrink: bool = False, dry_run: bool = False) -> Update:
-    return begin_update(source.goal(mirror, accept_shrink=accept_shrink), dry_run)
+    prune: bool = Field(
+        default=False, description="With no manifest, delete the Parquet of raw files that have gone."
+    )
 
 
 @dg.asset(
@@ -47,17 +56,21 @@ def begin(mirror: Mirror, source: Source, accept_shrink: bool = False, dry_run: 
     description="The manifests and removal logs of the newest release. Each listed file becomes a partition.",
 )
 def release(
-    context: dg.AssetExecutionContext, config: ReleaseConfig, mirror: Mirror, source: Source
+    context: dg.AssetExecutionContext,
+    config: ReleaseConfig,
+    mirror: Mirror,
+    source: Source,
+    performance: Performance,
 ) -> dg.MaterializeResult[None]:
     with library_call(context.log):
-        update = begin(mirror, source, accept_shrink=config.accept_shrink)
-        register(context.instance, mirror.paths(), update.datasets)
+        update = begin_update(goal_of(mirror, source, performance, **config.model_dump()))
+        runs.MirrorRuns(context.instance, mirror.paths()).register(update.datasets)
     # These datasets stay as they are, and the others go on.
-    for warning in (*update.problems, *update.warnings):
-        context.log.warning(warning)
-    return dg.MaterializeResult(
-        metadata={**events.release_metadata(update.datasets), "Files to do": len(update.todo)}
-    )
+    notes = [*update.problems, *update.warnings]
+    for note in notes:
+        context.log.warning(note)
+    warnings = {"Warnings": lines(notes)} if notes else {}
+    return dg.MaterializeResult(metadata=events.release_metadata(update.datasets) | warnings)
 
 
 class FilesConfig(dg.Config):
@@ -107,76 +120,94 @@ def files(  # type: ignore[no-untyped-def]
     performance: Performance,
 ):  # Dagster would read a return annotation as the type of an output
     """Events are yielded file by file, since one result would mark a run's whole range as good."""
-    if not (context.has_partition_key or context.has_partition_key_range):
-        raise dg.Failure("Choose the partitions to work on. Materialize `release` if there are none yet.")
-    keys = context.partition_keys
-    failed = []
     with library_call(context.log):
+        adopt_settings(mirror, performance)
+        goal = goal_of(mirror, source, performance, deep=config.deep, recheck=True)
+        keys = _keys(context, mirror)
         datasets = mirror.survey(sorted(set(map(dataset_of, keys))))
-        guard(source.goal(mirror), datasets)
+        guard(goal, datasets)
         listed = {file.source.key: file for state in datasets for file in state.files}
-        work = FileWork(context, config, datasets, mirror, source, performance)
-        for key in keys:
-            if key not in listed:
-                context.log.warning(f"{key} is no file of the current release, so it is skipped.")
-                continue
-            if runs.memory_mb(context.run):  # it came through the queue, so other runs share the cores
-                pa.set_cpu_count(runs.share_of_cores(context.instance, work.profile))
-            for event in work.on(listed[key]):
-                if isinstance(event, dg.AssetCheckEvaluation) and not event.passed:
-                    failed.append(str(event.metadata["Reason"].value))
-                yield event
-    if failed:
+        for key in (key for key in keys if key not in listed):
+            context.log.warning(f"{key} is no file of the current release, so it is skipped.")
+        work = FileWork(context, goal, performance.load())
+        yield from work.on([listed[key] for key in keys if key in listed])
+    if work.problems:
+        count_apart(context.instance, context.run, {key: key not in work.problems for key in keys})
+        failed = list(work.problems.values())
         raise dg.Failure(f"{len(failed):,} of {len(keys):,} files failed.\n{lines(failed)}")
 
 
-class FileWork:
-    """Takes files through the steps that a run has selected."""
+def _keys(context: dg.AssetExecutionContext, mirror: Mirror) -> Sequence[str]:
+    if context.has_partition_key or context.has_partition_key_range:
+        return list(context.partition_keys)
+    if context.selected_asset_keys:
+        raise dg.Failure("Choose the partitions to work on. Materialize `release` if there are none yet.")
+    datasets = mirror.survey()
+    runs.MirrorRuns(context.instance, mirror.paths()).register(datasets)
+    return [file.source.key for state in datasets for file in state.files if file.receipt]
 
-    def __init__(
-        self,
-        context: dg.AssetExecutionContext,
-        config: FilesConfig,
-        datasets: Sequence[DatasetState],
-        mirror: Mirror,
-        source: Source,
-        performance: Performance,
-    ) -> None:
-        self.context, self.config, self.root = context, config, datasets[0].root
-        self.profile = performance.load()
-        self.goal = source.goal(mirror, split_size=performance.split_size, deep=config.deep, recheck=True)
+
+class FileWork:
+    """Takes files through the steps of the assets that a run has selected."""
+
+    def __init__(self, context: dg.AssetExecutionContext, goal: Goal, profile: Profile) -> None:
+        stored = read_settings(goal.root)
+        # Only an update that began so has made sure that the source is a second copy.
+        self.goal = (
+            goal if stored.discard_raw and stored.origin == goal.origin else goal.without(Step.DISCARD)
+        )
+        self.context, self.profile = context, profile
         self.selected = set(context.selected_asset_keys)
         self.checks = VERIFIED in self.selected or FILE_CHECK in context.selected_asset_check_keys
+        self.problems: dict[str, str] = {}
 
-    def on(self, file: FileState) -> Iterator[events.Event]:
-        selected, key = self.selected, file.source.key
-        file = inspect(self.root, file.source, file.layout)
-        failed_before = file.receipt is not None and file.receipt.result == "failed"
-        # The UI backfills failed partitions of one asset at a time, and checking again would mend nothing.
-        if VERIFIED in selected and (failed_before or file.state in (State.NEW, State.MISSING)):
-            selected = selected | {RAW, PARQUET}
-        stages = [(RAW, {Step.DOWNLOAD}), (PARQUET, {Step.REWRITE, Step.CONVERT})]
-        stages = [(asset, steps) for asset, steps in stages if asset in selected]
-        if self.checks:
-            stages.append((VERIFIED, {Step.VERIFY, Step.DISCARD}))
+    def on(self, files: Sequence[FileState]) -> Iterator[events.Event]:
+        only_verified = {file.source: file for file in files if self._assets(file) <= {VERIFIED}}
+        if len(only_verified) > 1 and (cores := self._cores()) > 1:
+            goal, crew = self._goal(self.selected), self.profile._replace(max_workers=cores)
+            for outcome in process_files(goal, list(only_verified.values()), crew):
+                yield from self._events(only_verified[outcome.source], self.selected, outcome)
+            files = [file for file in files if file.source not in only_verified]
+        for file in files:
+            if cores := self._cores():
+                pa.set_cpu_count(cores)
+            memory_mb = runs.memory_mb(self.context.run) or self.profile.claim_for(file.source.size).memory_mb
+            assets = self._assets(file)
+            outcome = process_file(self._goal(assets), file.source, file.layout, memory_mb)
+            yield from self._events(file, assets, outcome)
 
-        for asset, steps in stages:
-            outcome = self._process(file, steps)
-            if outcome.problem:
-                self.context.log.error(outcome.problem)
-                yield events.check(self.context.instance, key, outcome.problem)
-                return
-            if asset == RAW:
-                yield events.raw_file(file)
-            elif asset == PARQUET and outcome.receipt:
-                first = self.root.parquet / file.source.dataset / outcome.receipt.outputs[0].path
-                shown = {"Preview": preview(first, PREVIEW_COLUMNS)} if outcome.done else {}
-                yield events.parquet_file(self.root, file.source, outcome.receipt, **shown)
-            elif outcome.receipt:
-                yield events.check(self.context.instance, key, None)
-                if VERIFIED in selected:
-                    yield events.verified_file(file.source, outcome.receipt)
+    def _cores(self) -> int:
+        """This run's share, or 0 if it did not come through the queue."""
+        queued = runs.memory_mb(self.context.run)
+        return runs.share_of_cores(self.context.instance, self.profile) if queued else 0
 
-    def _process(self, file: FileState, steps: set[Step]) -> FileOutcome:
-        memory_mb = runs.memory_mb(self.context.run) or self.profile.claim_for(file.source.size).memory_mb
-        return process_file(self.goal.limited_to(*steps), file.source, file.layout, memory_mb)
+    def _assets(self, file: FileState) -> set[dg.AssetKey]:
+        """The UI backfills one asset's failed partitions, and checking those again would mend nothing."""
+        is_to_be_found = self.context.run.job_name == runs.VERIFY_JOB and file.state is State.STALE
+        mends = VERIFIED in self.selected and not (file.is_converted or is_to_be_found)
+        return set(STEPS_OF) if mends else self.selected
+
+    def _goal(self, assets: set[dg.AssetKey]) -> Goal:
+        steps = {step for asset in assets for step in STEPS_OF[asset]}
+        return self.goal.limited_to(*steps, *([Step.VERIFY] if self.checks else []))
+
+    def _events(
+        self, before: FileState, assets: set[dg.AssetKey], outcome: FileOutcome
+    ) -> Iterator[events.Event]:
+        file, problem = inspect(before.root, before.source, before.layout), outcome.problem
+        converted = Step.CONVERT in outcome.done
+        if file.state is State.MISSING and not is_read_by_ranges(file, self.goal):
+            problem = problem or f"{file.source.name}: {with_remedy(file)}"
+        elif RAW in assets and (file.has_raw or not problem):
+            yield events.raw_file(file)
+        if PARQUET in assets and file.receipt and (converted or file.is_converted):
+            first = file.root.parquet / file.source.dataset / file.receipt.outputs[0].path
+            shown = {"Preview": preview(first, PREVIEW_COLUMNS)} if converted and not problem else {}
+            yield events.parquet_file(file, file.receipt, **shown)
+        if problem:
+            self.problems[file.source.key] = problem
+            self.context.log.error(problem)
+        if problem or self.checks:
+            yield events.finding(self.context.instance, problem, partition=file.source.key)
+        if VERIFIED in assets and file.receipt and not problem:
+            yield events.verified_file(file, file.receipt)

@@ -9,6 +9,7 @@ from snapshot_assets.defs.indexes import indexes, indexes_match_parquet
 from snapshot_assets.defs.recovery import recovery_sensor
 from snapshot_assets.defs.resources import CorpusDuckDB, Mirror, Performance, Source
 from snapshot_assets.defs.snowballs import snowball_edges, snowball_nodes
+from snapshot_assets.defs.status import mirror_status, status_sensor
 from snapshot_assets.defs.watch import release_sensor
 
 
@@ -19,7 +20,7 @@ def build_definitions(
     mirror = mirror or Mirror.from_environment(deferred=True)
     source = source or Source.from_environment(deferred=True)
     ours = dg.Definitions(
-        assets=[release, files, indexes, snowball_nodes, snowball_edges],
+        assets=[release, files, indexes, mirror_status, snowball_nodes, snowball_edges],
         asset_checks=[indexes_match_parquet],
         jobs=[
             jobs.begin_release,
@@ -30,7 +31,7 @@ def build_definitions(
             jobs.verify_indexes,
             jobs.snowball,
         ],
-        sensors=[release_sensor(source.watch), recovery_sensor, disk_sensor],
+        sensors=[release_sensor(source.watch), recovery_sensor, disk_sensor, status_sensor],
         schedules=[jobs.weekly_verification],
         resources={
             "mirror": mirror,

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import dagster as dg
 import yaml
-from dagster._core.errors import DagsterInvalidConfigError
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import atomic_file
@@ -49,7 +48,7 @@ def open_instance(root: Root, overrides: Path | None = None) -> dg.DagsterInstan
     write_yaml(home_of(root) / "dagster.yaml", settings)
     try:
         return dg.DagsterInstance.from_config(dagster_home(root))
-    except DagsterInvalidConfigError as error:
+    except dg.DagsterInvalidConfigError as error:
         raise InputError(f"{overrides or 'dagster.yaml'}: {error}") from None
     except ImportError as error:
         raise InputError(

@@ -1,5 +1,6 @@
 """The ID, DOI and citation indexes."""
 
+from datetime import timedelta
 from typing import Any
 
 import dagster as dg
@@ -7,8 +8,8 @@ from pydantic import Field
 
 from snapshot_assets.defs import events, runs
 from snapshot_assets.defs.metadata import library_call, lines, plain, report_metadata, require_ok
-from snapshot_assets.defs.partitions import GROUP, INDEXES, VERIFIED
-from snapshot_assets.defs.resources import Mirror, Source
+from snapshot_assets.defs.partitions import GROUP, INDEX_CHECK, INDEXES, VERIFIED
+from snapshot_assets.defs.resources import Mirror, Performance, Source, adopt_settings, goal_of
 from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.update import finish_update
 
@@ -26,17 +27,26 @@ class IndexConfig(dg.Config):
     deps=[VERIFIED],
     group_name=GROUP,
     kinds={"numpy"},
-    description="Records by ID, DOI and PMID, and citations in both directions, from verified files only.",
+    description="The published release: verified files, with their records by ID, DOI and PMID, and "
+    "citations in both directions.",
+    # OpenAlex publishes every quarter.
+    freshness_policy=dg.FreshnessPolicy.time_window(timedelta(days=120), warn_window=timedelta(days=100)),
 )
 def indexes(
-    context: dg.AssetExecutionContext, config: IndexConfig, mirror: Mirror, source: Source
+    context: dg.AssetExecutionContext,
+    config: IndexConfig,
+    mirror: Mirror,
+    source: Source,
+    performance: Performance,
 ) -> dg.MaterializeResult[None]:
     from snapshot_assets.index.build import build_indexes
 
     root, datasets = mirror.paths(), config.datasets or mirror.datasets
     with library_call(context.log):
-        guard(source.goal(mirror), states := mirror.survey(datasets))
-        update = finish_update(source.goal(mirror), states)
+        adopt_settings(mirror, performance)
+        goal, states = goal_of(mirror, source, datasets=datasets), mirror.survey(datasets)
+        guard(goal, states)
+        update = finish_update(goal, states)
         if update.moved:
             require_ok(update)
         report = build_indexes(
@@ -53,7 +63,7 @@ def indexes(
 
 @dg.asset_check(
     asset=indexes,
-    name="matches_parquet",
+    name=INDEX_CHECK.name,
     blocking=True,
     description="The indexes are whole, fresh, and lead to the records that they name.",
 )

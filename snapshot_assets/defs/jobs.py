@@ -1,16 +1,12 @@
 """The jobs, and the schedule that verifies stored files again."""
 
-import time
 from collections.abc import Iterator
 
 import dagster as dg
-from dagster._core.definitions.assets.graph.asset_graph_subset import AssetGraphSubset
-from dagster._core.execution.backfill import PartitionBackfill
-from dagster._core.storage.partition_status_cache import AssetPartitionStatus
-from dagster._core.utils import make_new_backfill_id
 
-from snapshot_assets.defs import runs
-from snapshot_assets.defs.metadata import library_call
+from snapshot_assets.defs import runs, tags
+from snapshot_assets.defs.instance.switches import is_on
+from snapshot_assets.defs.metadata import library_call, lines
 from snapshot_assets.defs.partitions import (
     EDGES,
     FILE_CHECK,
@@ -20,14 +16,15 @@ from snapshot_assets.defs.partitions import (
     RAW,
     RELEASE,
     VERIFIED,
-    batches,
-    file_partitions,
     range_tags,
-    register,
 )
 from snapshot_assets.defs.resources import Mirror
-from snapshot_assets.state.survey import State
+from snapshot_assets.index.freshness import unindexed
+from snapshot_assets.mirror.batches import batches
+from snapshot_assets.mirror.cycle import Scope
+from snapshot_assets.mirror.retries import files_to_repair
 
+RECOVERY_SENSOR = "recovery_sensor"
 MOST_BYTES_TO_VERIFY_IN_A_RUN = 20e9
 
 begin_release = dg.define_asset_job(
@@ -54,41 +51,41 @@ snowball = dg.define_asset_job(
 )
 
 
-@dg.op(description="Launch a backfill of the files that failed, in a run or on the command line.")
-def backfill_failed_files(context: dg.OpExecutionContext, mirror: Mirror) -> None:
-    instance = context.instance
+@dg.op(
+    description=f"Find what has failed, in a run or on the command line, and hand it to {RECOVERY_SENSOR}."
+)
+def request_repairs(context: dg.OpExecutionContext, mirror: Mirror) -> None:
+    queue = runs.MirrorRuns(context.instance, mirror.paths())
     with library_call(context.log):
         datasets = mirror.survey()
-        order = register(instance, mirror.paths(), datasets)
-    shown = instance.get_status_by_partition(VERIFIED, order, file_partitions) or {}
-    failed = [
-        file.source.key
-        for state in datasets
-        for file in state.files
-        if file.state in (State.FAILED, State.STALE)
-        or shown.get(file.source.key) == AssetPartitionStatus.FAILED
-    ]
-    if not failed:
-        context.log.info("No file has failed.")
+        failed = files_to_repair(datasets, queue.failed(queue.register(datasets)))
+        unpublished = unindexed(datasets)
+    waiting = sum(file.cause is not None for state in datasets for file in state.files)
+    if not (failed or unpublished):
+        rest = f" {waiting:,} have yet to be done: choose Materialize all." if waiting else ""
+        context.log.info(f"No file has failed.{rest}")
         return
-    subset = file_partitions.empty_subset().with_partition_keys(failed)
-    backfill = PartitionBackfill.from_asset_graph_subset(
-        backfill_id=make_new_backfill_id(),
-        backfill_timestamp=time.time(),
-        tags={},
-        dynamic_partitions_store=instance,
-        asset_graph_subset=AssetGraphSubset(dict.fromkeys((RAW, PARQUET, VERIFIED), subset)),  # type: ignore[call-arg]
-        title="Repair failed files",
-        description=None,
-        run_config=None,
+    if not is_on(context.instance, RECOVERY_SENSOR, by_default=True):
+        raise dg.Failure(
+            f"{RECOVERY_SENSOR} launches the repairs. Switch it on under Automation, and try again."
+        )
+    context.instance.add_run_tags(context.run_id, {tags.FOLLOW_UP: Scope.REPAIR.value})
+    names = lines([file.source.name for file in failed])
+    context.log.info(
+        f"{RECOVERY_SENSOR} now repairs {len(failed):,} files, and then builds the indexes.\n{names}"
     )
-    instance.add_backfill(backfill)
-    context.log.info(f"Backfill {backfill.backfill_id} repairs {len(failed):,} files.")
 
 
-@dg.job(description="Repair every failed file, and no other.")
+@dg.job(description="Repair every failed file and no other, and publish what is then whole.")
 def repair_failed() -> None:
-    backfill_failed_files()
+    request_repairs()
+
+
+def verifications(order: list[str], keys: set[str], version: str = "") -> Iterator[dg.RunRequest]:
+    """Runs that verify these files, behind other work. Those with a `version` are requested only once."""
+    for batch in batches(order, keys, MOST_BYTES_TO_VERIFY_IN_A_RUN):
+        run_key = f"{batch[0]}/{version}" if version else None
+        yield dg.RunRequest(run_key, tags={**range_tags(batch), tags.PRIORITY: "-1"})
 
 
 @dg.schedule(
@@ -101,9 +98,8 @@ def weekly_verification(
 ) -> Iterator[dg.RunRequest | dg.SkipReason]:
     with library_call(context.log):
         datasets = mirror.survey()
-        order = register(context.instance, mirror.paths(), datasets)
-    stored = {file.source.key for state in datasets for file in state.having(State.VERIFIED, State.CONVERTED)}
+        order = runs.MirrorRuns(context.instance, mirror.paths()).register(datasets)
+    stored = {file.source.key for state in datasets for file in state.files if file.is_converted}
     if not stored:
         yield dg.SkipReason("No file has been converted yet.")
-    for batch in batches(order, stored, MOST_BYTES_TO_VERIFY_IN_A_RUN):
-        yield dg.RunRequest(tags={**range_tags(batch), runs.PRIORITY_TAG: "-1"})
+    yield from verifications(order, stored)

@@ -10,9 +10,12 @@ from typing import Any
 import dagster as dg
 
 from snapshot_assets.core import progress
-from snapshot_assets.core.errors import SnapshotError, explain
+from snapshot_assets.core.errors import EXPLAINED, explain
+from snapshot_assets.core.paths import Root
+from snapshot_assets.core.remedies import worded_by
 from snapshot_assets.core.report import Report
-from snapshot_assets.state.shrink import ShrinkError
+from snapshot_assets.defs.wording import DAGSTER
+from snapshot_assets.mirror import alerts
 
 MOST_LINES = 30
 PREVIEW_ROWS = 5
@@ -23,7 +26,10 @@ Metadata = dict[str, Any]
 
 def report_metadata(report: Report) -> Metadata:
     """The figures, detail and warnings of a report."""
-    metadata: Metadata = dict(report.figures())
+    figures = report.figures().items()
+    metadata: Metadata = {
+        name: round(value, 2) if isinstance(value, float) else value for name, value in figures
+    }
     if rows := report.rows():
         metadata["Detail"] = table(rows)
     if report.warnings:
@@ -52,6 +58,7 @@ def table(rows: Sequence[Mapping[str, object]]) -> dg.MetadataValue[Any]:
 
 
 def _cell(value: object) -> str:
+    value = round(value, 2) if isinstance(value, float) else value
     return "" if value is None else str(value)[:MOST_CELL_CHARACTERS]
 
 
@@ -71,20 +78,35 @@ class _ToRunLog(logging.Handler):
 
 @contextmanager
 def library_call(log: logging.Logger) -> Iterator[None]:
-    """Send the library's log lines to `log`, and turn its errors into failures that name the remedy."""
+    """Send the library's log lines to `log`, word its remedies for Dagster, and make its errors failures."""
     handler, level = _ToRunLog(log), progress.log.level
     progress.log.addHandler(handler)
     progress.log.setLevel(logging.INFO)
     try:
-        yield
-    except ShrinkError as error:
-        remedy = "In Dagster, materialize `release` with the run config `accept_shrink: true`."
-        raise dg.Failure(f"{error} {remedy}", allow_retries=False) from None
-    except (SnapshotError, OSError) as error:
-        raise dg.Failure(explain(error), allow_retries=False) from None
+        with worded_by(DAGSTER):
+            try:
+                yield
+            except EXPLAINED as error:
+                problem = explain(error)
+            else:
+                return
+        # Raised out here, since Dagster would show the first error's traceback too.
+        raise dg.Failure(problem, allow_retries=False) from None
     finally:
         progress.log.removeHandler(handler)
         progress.log.setLevel(level)
+
+
+@contextmanager
+def tick(context: dg.SensorEvaluationContext, sensor: str, root: Root) -> Iterator[None]:
+    """A sensor's call of the library. An error fails the tick, and the first of a series is alerted to."""
+    try:
+        with library_call(context.log):
+            yield
+    except Exception as error:
+        alerts.post_once(root, sensor, f"The ticks of {sensor} fail", [str(error)])
+        raise
+    alerts.resolved(root, sensor)
 
 
 def preview(path: Path, columns: Sequence[str]) -> dg.MetadataValue[Any]:

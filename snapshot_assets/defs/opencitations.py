@@ -11,26 +11,31 @@ import dagster as dg
 from pydantic import Field
 
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.defs import tags
+from snapshot_assets.defs.events import ROWS
 from snapshot_assets.defs.metadata import library_call, report_metadata
-from snapshot_assets.defs.partitions import EDGES, search_partitions
-from snapshot_assets.defs.resources import PREFIX, Mirror
+from snapshot_assets.defs.partitions import EDGES, PREPROCESSED_FOLDER, search_partitions
+from snapshot_assets.defs.resources import PREFIX, Environment, Mirror
 from snapshot_assets.defs.snowballs import folder_of_run
 
 GROUP = "opencitations"
 CHECK = "rows_add_up"
 META_CSV = dg.AssetKey("meta_csv")
 PREPROCESSED = dg.AssetKey("meta_preprocessed")
-PREPROCESSED_FOLDER = dg.AssetKey("meta_preprocessed_folder")
 
 SPARQL_ENDPOINT = dg.EnvVar(f"{PREFIX}SPARQL_ENDPOINT")
 REDIS_PASSWORD = dg.EnvVar(f"{PREFIX}REDIS_PASSWORD")
-REDIS_VARIABLES = {
-    name: dg.EnvVar(PREFIX + name.upper()) for name in ("redis_host", "redis_port", "redis_db")
-}
+NO_INPUT = "Give `input_dir`, a folder of Meta CSV files, in the run config of meta_preprocessed_folder."
 NO_BACKEND = (
     f"No backend is set. Set {PREFIX}REDIS_PORT or {PREFIX}SPARQL_ENDPOINT in the environment, "
     "or `redis_port` or `no_lookup` in the run config."
 )
+
+
+class _Redis(Environment):
+    redis_host: str | None = None
+    redis_port: int | None = None
+    redis_db: int | None = None
 
 
 class PreprocessConfig(dg.Config):
@@ -56,12 +61,7 @@ class PreprocessConfig(dg.Config):
         given = self.model_dump(exclude={"input_dir", "output", "overwrite"}, exclude_none=True)
         if self.no_lookup:
             return given
-        found: dict[str, Any] = {"redis_password": REDIS_PASSWORD.get_value()}
-        for name, variable in REDIS_VARIABLES.items():
-            if text := variable.get_value():
-                if name != "redis_host" and not text.strip().isdecimal():
-                    raise InputError(f"{variable.env_var_name} must be a whole number.")
-                found[name] = text if name == "redis_host" else int(text)
+        found = {"redis_password": REDIS_PASSWORD.get_value(), **_Redis.values()}
         if self.redis_port is None:
             found["sparql_endpoint"] = SPARQL_ENDPOINT.get_value()
         return found | given
@@ -88,13 +88,13 @@ def _check(asset: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None
 def meta_csv(context: dg.AssetExecutionContext, mirror: Mirror) -> dg.MaterializeResult[None]:
     from snapshot_assets.opencitations.export import export_meta
 
-    folder = folder_of_run(context, mirror)
     with library_call(context.log):
+        folder = folder_of_run(context, mirror)
         report = export_meta(folder, folder / "meta", overwrite=True)
     return dg.MaterializeResult(
         metadata={
             "dagster/uri": str(folder / "meta"),
-            "dagster/row_count": report.works,
+            ROWS: report.works,
             **report_metadata(report),
         }
     )
@@ -115,7 +115,8 @@ def meta_preprocessed(
     if config.input_dir:
         yield _preprocess_folder(context, config, mirror, config.input_dir)
     else:
-        folder = folder_of_run(context, mirror)
+        with library_call(context.log):
+            folder = folder_of_run(context, mirror)
         yield _preprocess(context, config, mirror, folder / "meta", folder / "meta-preprocessed")
 
 
@@ -132,8 +133,10 @@ def meta_preprocessed_folder(
 ) -> Iterator[dg.MaterializeResult[None]]:
     if config.input_dir:
         yield _preprocess_folder(context, config, mirror, config.input_dir)
+    elif tags.BACKFILL in context.run.tags:
+        yield _nothing_done(context, NO_INPUT)
     else:
-        yield _nothing_done(context, "Give `input_dir` in the run config.")
+        raise dg.Failure(NO_INPUT)
 
 
 def _preprocess_folder(
@@ -169,7 +172,7 @@ def _preprocess(
     return dg.MaterializeResult(
         metadata={
             "dagster/uri": str(report.output),
-            "dagster/row_count": report.written_rows,
+            ROWS if context.has_partition_key else "dagster/row_count": report.written_rows,
             "Backend": report.backend or "None: nothing was looked up",
             "Dropped rows": dg.MetadataValue.path(report.dropped_file),
             **report_metadata(report),

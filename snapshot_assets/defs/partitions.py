@@ -1,13 +1,13 @@
-"""The names of the assets, their partitions, and how files are cut into runs."""
+"""The names of the assets, and their partitions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import dagster as dg
-from dagster._core.storage import tags as dagster_tags
 
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
-from snapshot_assets.state.survey import DatasetState
+from snapshot_assets.defs.tags import FIRST_KEY, LAST_KEY, ONE_KEY
+from snapshot_assets.mirror.batches import dataset_of, size_of
 
 GROUP = "openalex"
 RELEASE = dg.AssetKey("release")
@@ -17,6 +17,10 @@ VERIFIED = dg.AssetKey("verified_files")
 INDEXES = dg.AssetKey("indexes")
 NODES = dg.AssetKey("snowball_nodes")
 EDGES = dg.AssetKey("snowball_edges")
+STATUS = dg.AssetKey("mirror_status")
+PREPROCESSED_FOLDER = dg.AssetKey("meta_preprocessed_folder")
+INDEX_CHECK = dg.AssetCheckKey(INDEXES, "matches_parquet")
+STATUS_CHECK = dg.AssetCheckKey(STATUS, "is_current")
 FILE_CHECK = dg.AssetCheckKey(PARQUET, "matches_source")
 
 FILES = "files"
@@ -24,62 +28,27 @@ SEARCHES = "searches"
 file_partitions = dg.DynamicPartitionsDefinition(name=FILES)
 search_partitions = dg.DynamicPartitionsDefinition(name=SEARCHES)
 
-ONE_KEY = dagster_tags.PARTITION_NAME_TAG
-FIRST_KEY = dagster_tags.ASSET_PARTITION_RANGE_START_TAG
-LAST_KEY = dagster_tags.ASSET_PARTITION_RANGE_END_TAG
 
-MOST_FILES_IN_A_RUN = 50
-
-
-def size_of(key: str) -> int:
-    """The bytes in `<dataset>/<path>@<bytes>`. A key that someone made up has none."""
-    size = key.rpartition("@")[2]
-    return int(size) if size.isdecimal() else 0
-
-
-def dataset_of(key: str) -> str:
-    return key.partition("/")[0]
-
-
-def register(instance: dg.DagsterInstance, root: Root, datasets: Iterable[DatasetState]) -> list[str]:
-    """Give every file a partition, and return all keys in Dagster's order.
+def register(instance: dg.DagsterInstance, root: Root, keys: Iterable[str]) -> list[str]:
+    """Give these files a partition, and return all keys in Dagster's order.
 
     A run covers a range of that order, so new keys go in by size: files of one stratum become neighbours.
     """
-    current = sorted(
-        (file.source.key for state in datasets for file in state.files), key=size_of, reverse=True
-    )
     with locked(root.locks / "dagster-partitions.lock"):
         order = list(instance.get_dynamic_partitions(FILES))
         known = set(order)
-        if new := [key for key in current if key not in known]:
+        if new := sorted((key for key in keys if key not in known), key=size_of, reverse=True):
             instance.add_dynamic_partitions(FILES, new)
     return order + new
 
 
-def forget_departed(instance: dg.DagsterInstance, datasets: Sequence[DatasetState]) -> None:
-    """Drop the partitions of files that left these datasets. A run whose range ends in one would fail."""
-    names = {state.name for state in datasets}
-    current = {file.source.key for state in datasets for file in state.files}
+def forget_departed(instance: dg.DagsterInstance, current: Iterable[str]) -> None:
+    """Drop the other partitions of these files' datasets. A run whose range ends in one would fail."""
+    keys = set(current)
+    datasets = set(map(dataset_of, keys))
     for key in instance.get_dynamic_partitions(FILES):
-        if key not in current and dataset_of(key) in names:
+        if key not in keys and dataset_of(key) in datasets:
             instance.delete_dynamic_partition(FILES, key)
-
-
-def batches(order: Iterable[str], wanted: set[str], most_bytes: float) -> Iterator[list[str]]:
-    """Cut the wanted keys into ranges of `order`. A file above `most_bytes` goes alone."""
-    batch: list[str] = []
-    size = 0
-    for key in order:
-        full = len(batch) == MOST_FILES_IN_A_RUN or size + size_of(key) > most_bytes
-        if batch and (full or key not in wanted):
-            yield batch
-            batch, size = [], 0
-        if key in wanted:
-            batch.append(key)
-            size += size_of(key)
-    if batch:
-        yield batch
 
 
 def range_tags(batch: Sequence[str]) -> dict[str, str]:
@@ -88,9 +57,18 @@ def range_tags(batch: Sequence[str]) -> dict[str, str]:
 
 
 def keys_of(run: dg.DagsterRun, order: Sequence[str]) -> Sequence[str]:
-    """The file partitions that a run covers. Other runs have none."""
+    """The file partitions that a run's tags name. Other runs have none."""
     first, last = (run.tags.get(end) or run.tags.get(ONE_KEY) for end in (FIRST_KEY, LAST_KEY))
     try:
         return order[order.index(first) : order.index(last) + 1]
     except ValueError:
         return []
+
+
+def having(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, order: Sequence[str], *wanted: dg.AssetPartitionStatus
+) -> set[str]:
+    """The partitions of an asset that the UI shows with one of these statuses."""
+    partitions = search_partitions if asset in (NODES, EDGES) else file_partitions
+    statuses = instance.get_status_by_partition(asset, order, partitions) or {}
+    return {key for key, status in statuses.items() if status in wanted}

@@ -1,11 +1,19 @@
-"""The jobs' names, the tags on runs, and which runs are under way."""
+"""The jobs' names, and the runs that are under way."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 
 import dagster as dg
-from dagster._core.storage.dagster_run import ACTIVE_RUN_STATUSES
 
 from snapshot_assets.core.machine import usable_cores
-from snapshot_assets.defs.partitions import INDEXES
+from snapshot_assets.core.paths import Root
+from snapshot_assets.defs import partitions, tags
+from snapshot_assets.defs.instance import history
+from snapshot_assets.defs.partitions import FILE_CHECK, INDEXES, PARQUET, RAW, RELEASE, VERIFIED
+from snapshot_assets.mirror.cycle import Request
 from snapshot_assets.mirror.profiles import Profile
+from snapshot_assets.state.survey import DatasetState
 
 RELEASE_JOB = "begin_release"
 FILES_JOB = "process_files"
@@ -13,31 +21,46 @@ VERIFY_JOB = "verify_files"
 INDEX_JOB = "build_indexes"
 INDEX_CHECK_JOB = "verify_indexes"
 
-STRATUM_TAG = "snapshot_assets/stratum"
-MEMORY_TAG = "snapshot_assets/memory_mb"
-PRIORITY_TAG = "dagster/priority"
-
 INDEXING = "indexing"
 OTHER = "other"
 """The strata of runs that work on no file partition."""
 OTHER_MEMORY_MB = 2000
 
-_UNFINISHED = dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *ACTIVE_RUN_STATUSES])
+MIRROR_ASSETS = {RELEASE, RAW, PARQUET, VERIFIED, INDEXES}
+_ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+_UNFINISHED = dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *_ACTIVE])
+
+
+def selected(run: dg.DagsterRun) -> set[dg.AssetKey]:
+    """The assets that were chosen for a run, or whose checks were."""
+    return {check.asset_key for check in run.asset_check_selection or ()} | set(run.asset_selection or ())
 
 
 def works_on_indexes(run: dg.DagsterRun) -> bool:
-    selected = {check.asset_key for check in run.asset_check_selection or ()} | set(run.asset_selection or ())
-    return run.job_name in (INDEX_JOB, INDEX_CHECK_JOB) or INDEXES in selected
+    return run.job_name in (INDEX_JOB, INDEX_CHECK_JOB) or INDEXES in selected(run)
+
+
+def works_on_the_mirror(run: dg.DagsterRun) -> bool:
+    """False for searches and the user's own runs."""
+    ours = (RELEASE_JOB, FILES_JOB, VERIFY_JOB, INDEX_JOB, INDEX_CHECK_JOB)
+    return run.job_name in ours or bool(selected(run) & MIRROR_ASSETS)
+
+
+def files_of(run: dg.DagsterRun, order: Sequence[str]) -> Sequence[str]:
+    """The files that a run works on. "Execute all" launches the check with no partition, for all of them."""
+    checks_all = FILE_CHECK in (run.asset_check_selection or ()) and not run.asset_selection
+    has_range = {tags.ONE_KEY, tags.FIRST_KEY} & run.tags.keys()
+    return order if checks_all and not has_range else partitions.keys_of(run, order)
 
 
 def memory_mb(run: dg.DagsterRun) -> int | None:
     """What the coordinator reserved for a run. A run that passed no coordinator has no figure."""
-    return int(run.tags[MEMORY_TAG]) if MEMORY_TAG in run.tags else None
+    return int(run.tags[tags.MEMORY]) if tags.MEMORY in run.tags else None
 
 
 def active(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     """The runs that hold a worker."""
-    return list(instance.get_runs(dg.RunsFilter(statuses=ACTIVE_RUN_STATUSES)))
+    return list(instance.get_runs(dg.RunsFilter(statuses=_ACTIVE)))
 
 
 def unfinished(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
@@ -45,12 +68,51 @@ def unfinished(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
 
 
 def share_of_cores(instance: dg.DagsterInstance, profile: Profile) -> int:
-    """The threads of one run. With fewer runs than workers, as for one huge file, each gets several."""
+    """The cores of one run. With fewer runs than workers, as for one huge file, each gets several."""
     crowd = min(profile.max_workers, instance.get_runs_count(_UNFINISHED))
     return max(1, usable_cores() // max(1, crowd))
 
 
-def changing_the_mirror(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    """Unfinished runs, but for searches and the user's own."""
-    runs = unfinished(instance)
-    return [run for run in runs if run.tags.get(STRATUM_TAG) != OTHER or run.job_name == RELEASE_JOB]
+def run_request(request: Request) -> dg.RunRequest:
+    if request.stage == "release":
+        return dg.RunRequest(job_name=RELEASE_JOB)
+    if request.stage == "files":
+        return dg.RunRequest(job_name=FILES_JOB, tags=partitions.range_tags(request.names))
+    config = {"ops": {"indexes": {"config": {"datasets": list(request.names)}}}}
+    return dg.RunRequest(job_name=INDEX_JOB, run_config=config)
+
+
+class MirrorRuns:
+    """The runs that work on the mirror at one moment. It is the queue of a `Cycle`."""
+
+    def __init__(self, instance: dg.DagsterInstance, root: Root) -> None:
+        self.instance, self.root = instance, root
+        self.runs = list(filter(works_on_the_mirror, unfinished(instance)))
+
+    @cached_property
+    def is_busy(self) -> bool:
+        return bool(self.runs) or any(
+            map(MIRROR_ASSETS.intersection, history.backfills_under_way(self.instance))
+        )
+
+    def register(self, datasets: Sequence[DatasetState]) -> list[str]:
+        keys = [file.source.key for state in datasets for file in state.files]
+        return partitions.register(self.instance, self.root, keys)
+
+    def held(self, order: Sequence[str]) -> set[str]:
+        return {key for run in self.runs for key in files_of(run, order)}
+
+    def failed(self, order: Sequence[str]) -> set[str]:
+        return partitions.having(self.instance, VERIFIED, order, dg.AssetPartitionStatus.FAILED)
+
+    def queued(self) -> Counter[str]:
+        waiting = (run for run in self.runs if run.status == dg.DagsterRunStatus.QUEUED)
+        return Counter(run.tags.get(tags.STRATUM, OTHER) for run in waiting)
+
+    def took_release(self) -> bool:
+        return any(
+            run.is_success for run in self.instance.get_runs(dg.RunsFilter(job_name=RELEASE_JOB), limit=1)
+        )
+
+    def last_run(self) -> str:
+        return "".join(self.instance.get_run_ids(limit=1))

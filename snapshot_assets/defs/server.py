@@ -1,7 +1,6 @@
 """Runs Dagster's web server and daemon on one root, and stops them again."""
 
 import json
-import math
 import os
 import signal
 import socket
@@ -16,13 +15,14 @@ from typing import Any
 
 import dagster as dg
 import psutil
+from sqlalchemy.exc import SQLAlchemyError
 
 from snapshot_assets.core.errors import InputError, ServiceError, SnapshotError
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.progress import log
-from snapshot_assets.core.settings import parse_size, read_yaml
-from snapshot_assets.defs.coordinator import active_profile
+from snapshot_assets.core.remedies import option
+from snapshot_assets.core.settings import read_yaml
 from snapshot_assets.defs.disk import catch_up
 from snapshot_assets.defs.home import (
     dagster_home,
@@ -33,36 +33,41 @@ from snapshot_assets.defs.home import (
     shipped,
     write_yaml,
 )
+from snapshot_assets.defs.instance.coordinator import active_profile
+from snapshot_assets.defs.instance.sqlite import kept_open
+from snapshot_assets.defs.instance.switches import is_on, restore_switches, save_switches, wake
 from snapshot_assets.defs.recovery import clear_dead_runs
-from snapshot_assets.defs.resources import Mirror, Performance, Settings, Source
-from snapshot_assets.defs.watch import SENSOR, wake
+from snapshot_assets.defs.resources import Mirror, Performance, Source, goal_of
+from snapshot_assets.defs.watch import SENSOR
 from snapshot_assets.mirror.profiles import PERFORMANCE_FILE
+from snapshot_assets.readers import prepare
+from snapshot_assets.source.origin import Origin
+from snapshot_assets.state.survey import EmptyRootError
 
 HOST = "127.0.0.1"
 OWNER_VARIABLE = "SNAPSHOT_ASSETS_UI_HOME"
 """Every process that `ui` starts inherits this, and so can be found after its parent has gone."""
 GRACE_SECONDS = 5
-SECONDS_BEFORE_SERVING = 10
+SECONDS_OF_CATCHING_UP = 10
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def settings_from(flags: Mapping[str, Any]) -> tuple[Mirror, Source, Performance]:
-    """The resources of these flags and the environment, with paths that hold in any working folder."""
-    given: dict[str, Any] = {}
-    for kind in (Mirror, Source, Performance):
-        found = kind.from_environment()
-        given |= {name: flags.get(name) or getattr(found, name) for name in kind.model_fields}
-    if PERFORMANCE_FILE.exists():
-        given["performance_config"] = given["performance_config"] or PERFORMANCE_FILE
-    for name in ("root", "source", "performance_config"):
-        if given[name] and "://" not in str(given[name]):
-            given[name] = str(Path(given[name]).expanduser().absolute())
-    given["datasets"] = list(given["datasets"])
-
-    def fields(kind: type[Settings]) -> dict[str, Any]:
-        return {name: given[name] for name in kind.model_fields}
-
-    return Mirror(**fields(Mirror)), Source(**fields(Source)), Performance(**fields(Performance))
+    """The resources of these flags over the environment, with no secret and no relative path."""
+    mirror, source = Mirror.from_environment(**flags), Source.from_environment(**flags)
+    performance = Performance.from_environment(**flags)
+    clean: dict[str, Any] = {**flags, "root": str(mirror.paths())}
+    if origin := Origin.of(source.source, source.endpoint_url):
+        clean["source"] = origin.location
+    clean["endpoint_url"] = (origin.endpoint if origin else None) or ""
+    if performance.performance_config or PERFORMANCE_FILE.exists():
+        profiles = Path(performance.performance_config or PERFORMANCE_FILE)
+        clean["performance_config"] = str(profiles.expanduser().absolute())
+    return (
+        Mirror.from_environment(**clean),
+        Source.from_environment(**clean),
+        Performance.from_environment(**clean),
+    )
 
 
 def serve(
@@ -76,22 +81,23 @@ def serve(
     """Serve until interrupted. Paths in the resources must be absolute."""
     root = mirror.paths()
     home = home_of(root)
-    if source.origin() is None and source.discard_raw:
-        raise InputError("--discard-raw needs a --source, from which a raw file can be fetched again.")
-    parse_size(performance.split_size)
+    goal_of(mirror, source, performance)  # which checks the settings
     if not (root.path.is_dir() or source.source):
         raise InputError(
-            f"{root} does not exist. Check --root-dir, or give --source to begin a mirror there."
+            f"{root} does not exist. Check {option('root_dir')}, "
+            f"or give {option('source')} to begin a mirror there."
         )
     with locked(home / "ui.lock", busy=f"`ui` is already running on {root}. Use that one, or stop it first."):
         _stop_processes(home)
         _require_free(port)
-        with open_instance(root, instance_config) as instance:
+        with open_instance(root, instance_config) as instance, kept_open(home):
             active_profile(instance, performance)
             save_settings(home, mirror, source, performance)
             load_settings(home)
             clear_dead_runs(instance)
-            wake(instance)
+            restore_switches(instance, root)
+            wake(instance, SENSOR)
+            _migrate(root)
             log.info(f"Starting Dagster. Its log is {home / 'ui.log'}")
             for number in STOP_SIGNALS:
                 signal.signal(number, signal.default_int_handler)
@@ -103,8 +109,17 @@ def serve(
                 for number in STOP_SIGNALS:
                     signal.signal(number, signal.SIG_IGN)
                 _stop_processes(home)
+                _save_switches(instance, root)
     last_lines = (home / "ui.log").read_text(encoding="utf-8", errors="replace").splitlines()[-15:]
     raise ServiceError("\n".join([f"Dagster stopped by itself. The end of {home / 'ui.log'}:", *last_lines]))
+
+
+def _migrate(root: Root) -> None:
+    """Publish the first release of a root from before releases, as any reader would."""
+    try:
+        prepare(root)
+    except SnapshotError as error:
+        log.warning(str(error))
 
 
 def _start(root: Root, port: int, definitions: Path | None) -> "subprocess.Popen[bytes]":
@@ -116,7 +131,16 @@ def _start(root: Root, port: int, definitions: Path | None) -> "subprocess.Popen
         file = {"relative_path": str(definitions), "working_directory": str(definitions.parent)}
         workspace["load_from"] = [{"python_file": {**file, "location_name": name}}]
     write_yaml(home / "workspace.yaml", workspace)
-    command = ["-m", "dagster", "dev", "--host", HOST, "--port", str(port), "--log-level", "warning"]
+    command = [
+        "-m",
+        "snapshot_assets.defs.instance.dev",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--log-level",
+        "warning",
+    ]
     with (home / "ui.log").open("wb") as output:
         return subprocess.Popen(
             [sys.executable, *command, "--workspace", str(Path(plain_home, "workspace.yaml"))],
@@ -136,26 +160,32 @@ def _run(
     port: int,
 ) -> None:
     """Returns only if Dagster stops by itself."""
-    behind = _show_the_disk(instance, mirror, source, SECONDS_BEFORE_SERVING)
+    behind = _show_the_disk(instance, mirror, source)
     while not _answers(port):
         if process.poll() is not None:
             return
         time.sleep(0.1)
     _require_definitions(port)
     log.info(f"Dagster is at http://{HOST}:{port}  (Ctrl-C stops it)")
-    if not source.watch:
+    if not is_on(instance, SENSOR, source.watch):
         log.info(f"To keep the mirror current, switch on {SENSOR} under Automation.")
-    if behind:
-        _show_the_disk(instance, mirror, source, math.inf)
-    process.wait()
+    while process.poll() is None:
+        time.sleep(1)
+        behind = behind and _show_the_disk(instance, mirror, source)
+        _save_switches(instance, mirror.paths())
 
 
-def _show_the_disk(instance: dg.DagsterInstance, mirror: Mirror, source: Source, seconds: float) -> bool:
-    """Whether there was anything to show."""
+def _save_switches(instance: dg.DagsterInstance, root: Root) -> None:
+    with suppress(OSError, SQLAlchemyError):  # a full disk or a lost database is Dagster's to report
+        save_switches(instance, root)
+
+
+def _show_the_disk(instance: dg.DagsterInstance, mirror: Mirror, source: Source) -> bool:
+    """Catch up for a while, and say whether there is more to show."""
     try:
-        return catch_up(instance, mirror, seconds) > 0
+        return catch_up(instance, mirror, SECONDS_OF_CATCHING_UP).has_more
     except SnapshotError as error:
-        if not source.source:  # with one, a root begins empty
+        if not (source.source and isinstance(error, EmptyRootError)):  # with one, a root begins empty
             log.warning(str(error))
         return False
 
@@ -174,7 +204,7 @@ def _require_definitions(port: int) -> None:
 
 def _require_free(port: int) -> None:
     if _answers(port):
-        raise InputError(f"Port {port} is in use. Choose another with --port.")
+        raise InputError(f"Port {port} is in use. Choose another with {option('port')}.")
 
 
 def _answers(port: int) -> bool:

@@ -1,71 +1,75 @@
-"""Snowball searches. Each is a partition, with the folder `snowballs/<name>/` in the root."""
+"""Snowball searches. Each is a partition, and once finished it is replaced only when that is asked for."""
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import dagster as dg
+import pydantic
 from pydantic import Field
 
 from snapshot_assets.core.duck import DuckDBConfig
-from snapshot_assets.defs import runs
-from snapshot_assets.defs.metadata import library_call, preview, report_metadata, require_ok
+from snapshot_assets.core.errors import InputError
+from snapshot_assets.defs import runs, tags
+from snapshot_assets.defs.metadata import library_call, require_ok
 from snapshot_assets.defs.partitions import EDGES, GROUP, INDEXES, NODES, search_partitions
 from snapshot_assets.defs.resources import Mirror
+from snapshot_assets.defs.searches import (
+    REVIEW_FILES,
+    as_stored,
+    search_folder,
+    search_metadata,
+    searches_folder,
+    stored_report,
+)
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.options import (
     OTHER_KEY_VARIABLE,
-    PUBLIC_ENDPOINT,
     PUBLIC_KEY_VARIABLE,
+    Option,
     Options,
+    described,
     duckdb_settings,
 )
 
-SEARCH_NAME = re.compile(r"\w([\w .+-]{0,98}\w)?")
 # No resource holds these: its fields could be set in run config, which Dagster stores.
 API_KEYS = (dg.EnvVar(PUBLIC_KEY_VARIABLE), dg.EnvVar(OTHER_KEY_VARIABLE))
+DECIDED_HERE = ("output", "snapshot", "review", "duckdb_config", "keep_intermediates")
+OPTIONS = [option for option in described() if option.name not in DECIDED_HERE]
+STARTING_POINTS = ("keypapers", "keypapers_files", "continue_from")
+KEPT = {"Outcome": "Kept as it was"}
 
 
-class SearchConfig(dg.Config):
+def _field(option: Option) -> tuple[Any, Any]:
+    """An option that is left out stays unset, so that a later iteration can inherit it."""
+    kind: Any = option.kind
+    if option.many:  # YAML reads a bare PMID as a number
+        return list[Any] if option.name == "keypapers" else list[kind], Field([], description=option.help)
+    default = "" if option.default in (None, False) else f" Default: {option.default}."
+    choices = f" One of: {', '.join(option.choices)}." if option.choices else ""
+    return kind | None, Field(None, description=option.help + choices + default)
+
+
+class _SearchConfig(dg.Config):
     """The options of `snapshot-assets snowball`. Relative paths start at the root."""
 
-    keypapers: list[str] = Field(default=[], description="OpenAlex IDs, DOIs and PMIDs, in any mix.")
-    keypapers_files: list[str] = Field(default=[], description="Reference files: RIS, BibTeX, CSV and more.")
     source: Literal["mirror", "api"] = Field(
         default="mirror", description="The API's key comes from OPENALEX_API_KEY in the environment."
     )
-    endpoint: str = Field(default=PUBLIC_ENDPOINT, description="Another server gets OPENALEX_ENDPOINT_KEY.")
-    direction: Literal["citing", "cited", "both"] = "both"
-    corpus: Literal["all", "core"] = "all"
-    rounds: int = 1
-    from_year: int | None = None
-    to_year: int | None = None
-    types: list[str] = Field(default=[], description="Such as article and review.")
-    languages: list[str] = Field(default=[], description="ISO 639 codes, such as en.")
-    exclude_retracted: bool = False
-    exclude: list[str] = Field(default=[], description="Reference files and snowballs screened already.")
-    select: list[str] = Field(default=[], description="The columns of the nodes. Empty for all.")
-    max_results: int | None = None
-    max_nodes: int | None = None
-    workers: int | None = None
-    chunk_limit: int | None = None
-    resume: bool = Field(default=False, description="Go on with an interrupted search.")
-    overwrite: bool = Field(default=False, description="Replace an earlier search of this name.")
+
+
+_FIELDS: dict[str, Any] = {option.name: _field(option) for option in OPTIONS}
+SearchConfig = pydantic.create_model("SearchConfig", __base__=_SearchConfig, **_FIELDS)
 
 
 class EdgesConfig(dg.Config):
     review: bool = Field(default=True, description="Write report.html, screening.ris and candidates.csv.")
-
-
-def search_folder(mirror: Mirror, name: str) -> Path:
-    if not SEARCH_NAME.fullmatch(name):
-        raise dg.Failure(f"{name!r} cannot name a folder. Name the search with letters, digits, - and _.")
-    return mirror.paths().path / "snowballs" / name
+    overwrite: bool = Field(default=False, description="Write a finished search's edges and files again.")
 
 
 def folder_of_run(context: dg.AssetExecutionContext, mirror: Mirror) -> Path:
     if not context.has_partition_key:
-        raise dg.Failure("Name the search: add a partition above the run config, and choose it.")
+        raise InputError("Name the search: add a partition above the run config, and choose it.")
     return search_folder(mirror, context.partition_key)
 
 
@@ -76,46 +80,57 @@ def _duckdb(context: dg.AssetExecutionContext, mirror: Mirror) -> DuckDBConfig:
     return DuckDBConfig.resolve(duckdb_settings(None), reserved)
 
 
+def _keywords(given: dict[str, Any], mirror: Mirror) -> dict[str, Any]:
+    """The config as `Options.of` takes it. A path starts at the root, or is the name of another search."""
+    root = mirror.paths().path
+
+    def place(text: str) -> Path:
+        path, search = root / Path(text).expanduser(), searches_folder(mirror) / text
+        return search if search.is_dir() and not path.exists() else path
+
+    for option in (option for option in OPTIONS if option.path and given[option.name]):
+        value = given[option.name]
+        given[option.name] = [*map(place, value)] if option.many else place(value)
+    return {"snapshot": root if given.pop("source") == "mirror" else None, **given}
+
+
 @dg.asset(
     key=NODES,
     deps=[INDEXES],
     partitions_def=search_partitions,
     group_name=GROUP,
     kinds={"parquet"},
+    output_required=False,
     description="One row for each keypaper, and each work that cites one or that one cites. "
     "Give the keypapers as run config.",
 )
 def snowball_nodes(
-    context: dg.AssetExecutionContext, config: SearchConfig, mirror: Mirror
-) -> dg.MaterializeResult[None]:
+    context: dg.AssetExecutionContext,
+    config: SearchConfig,  # type: ignore[valid-type]
+    mirror: Mirror,
+) -> Iterator[dg.MaterializeResult[None]]:
     from snapshot_assets.snowball.steps import nodes_step
 
-    root, folder = mirror.paths().path, folder_of_run(context, mirror)
-    if not (config.keypapers or config.keypapers_files):
-        if not layout.node_files(folder):
-            raise dg.Failure("Give `keypapers` or `keypapers_files` in the run config of snowball_nodes.")
-        # A search is a dated record of a review, so "Materialize all" leaves it as it is.
-        return dg.MaterializeResult(
-            metadata={"dagster/uri": str(folder), "Outcome": "Kept: no keypapers given"}
-        )
-    given = config.model_dump(exclude={"source"}) | {
-        "keypapers_files": [root / Path(path).expanduser() for path in config.keypapers_files],
-        "exclude": [root / Path(path).expanduser() for path in config.exclude],
-        "snapshot": root if config.source == "mirror" else None,
-    }
+    given: dict[str, Any] = dict(config)
     with library_call(context.log):
-        options = Options.of(output=folder, duckdb_config=_duckdb(context, mirror), **given)
-        report = nodes_step(options, {key.env_var_name: key.get_value() or "" for key in API_KEYS})
-    require_ok(report)
-    _, keypapers = layout.node_files(folder)[0]
-    return dg.MaterializeResult(
-        metadata={
-            "dagster/uri": str(folder / layout.NODES),
-            "dagster/row_count": report.provenance.nodes,
-            **report_metadata(report),
-            "Keypapers preview": preview(keypapers, ("id", "citation", "title")),
-        }
-    )
+        folder = folder_of_run(context, mirror)
+        if any(map(given.get, STARTING_POINTS)):
+            try:
+                keywords = _keywords(given, mirror)
+                options = Options.of(output=folder, duckdb_config=_duckdb(context, mirror), **keywords)
+                report = nodes_step(options, {key.env_var_name: key.get_value() or "" for key in API_KEYS})
+            except Exception:
+                for intact in as_stored(folder):  # or the failed run would turn the earlier search red
+                    context.log_event(intact)
+                raise
+            require_ok(report)
+            yield dg.MaterializeResult(metadata=search_metadata(NODES, report))
+        elif layout.node_files(folder):
+            yield dg.MaterializeResult(metadata=search_metadata(NODES, stored_report(folder)) | KEPT)
+        elif tags.BACKFILL in context.run.tags:
+            context.log.warning(f"There is no search {folder.name!r}. Launch it alone, with its keypapers.")
+        else:
+            raise InputError("Give `keypapers` or `keypapers_files` in the run config of snowball_nodes.")
 
 
 @dg.asset(
@@ -132,13 +147,12 @@ def snowball_edges(
 ) -> dg.MaterializeResult[None]:
     from snapshot_assets.review.search import finish_snowball
 
-    folder = folder_of_run(context, mirror)
     with library_call(context.log):
+        folder = folder_of_run(context, mirror)
+        has_review = any((folder / name).exists() for name in REVIEW_FILES.values())
+        adds_review = config.review and not has_review and tags.BACKFILL not in context.run.tags
+        if layout.edge_files(folder) and not (config.overwrite or adds_review):
+            return dg.MaterializeResult(metadata=search_metadata(EDGES, stored_report(folder)) | KEPT)
         report = finish_snowball(folder, review=config.review, duckdb_config=_duckdb(context, mirror))
     require_ok(report)
-    metadata = {"dagster/uri": str(folder / layout.EDGES), **report_metadata(report)}
-    if files := layout.edge_files(folder):
-        metadata["Preview"] = preview(files[0][1], ("from", "to"))
-    if config.review:
-        metadata["Report"] = dg.MetadataValue.path(folder / "report.html")
-    return dg.MaterializeResult(metadata=metadata)
+    return dg.MaterializeResult(metadata=search_metadata(EDGES, report))

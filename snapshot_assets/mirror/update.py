@@ -40,6 +40,8 @@ class Update:
     goal: Goal
     datasets: list[DatasetState] = field(default_factory=list)
     """As they are on disk, so after a dry run, of the release that was there."""
+    after: list[DatasetState] = field(default_factory=list)
+    """The datasets with the files of the new release."""
     todo: list[FileState] = field(default_factory=list)
     """The files of the new release that need a step, largest first."""
     steps: dict[SourceFile, list[Step]] = field(default_factory=dict)
@@ -112,7 +114,7 @@ def _begin(update: Update, dry_run: bool) -> Update:
         plans = _plan(update, goal.origin, offers) if goal.origin and offers else []
         planned = {plan.before.name for plan in plans}
         local = [_pruned(goal, state) for state in update.datasets if state.name not in planned]
-        after = [*local, *(plan.after() for plan in plans)]
+        after = update.after = [*local, *(plan.after() for plan in plans)]
         update.changes = [plan.ledger.change for plan in plans if plan.ledger.change]
         update.changes += filter(None, map(local_change, local)) if offers is None else ()
         check_columns(goal, after)

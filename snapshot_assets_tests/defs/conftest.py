@@ -7,7 +7,7 @@ import pytest
 from snapshot_assets.core.paths import Root
 from snapshot_assets.defs.graph import build_definitions
 from snapshot_assets.defs.home import open_instance
-from snapshot_assets.defs.partitions import FILE_CHECK, FILES, SEARCHES, file_partitions, range_tags
+from snapshot_assets.defs.partitions import FILE_CHECK, FILES, SEARCHES, file_partitions, keys_of, range_tags
 from snapshot_assets.defs.resources import Mirror, Performance, Source
 from snapshot_assets_tests.support import part, work, write_dataset
 
@@ -21,7 +21,7 @@ class Graph:
     mirror: Mirror
     definitions: dg.Definitions
 
-    def run(self, job, keys=(), selection=None, **ops):
+    def run(self, job, keys=(), selection=None, tags=None, **ops):
         config = {
             "ops": {name: {"config": values} for name, values in ops.items()},
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
@@ -29,7 +29,7 @@ class Graph:
         return self.definitions.resolve_job_def(job).execute_in_process(
             config,
             instance=self.instance,
-            tags=range_tags(keys) if keys else None,
+            tags=(range_tags(keys) if keys else {}) | (tags or {}),
             asset_selection=selection,
             raise_on_error=False,
         )
@@ -57,6 +57,32 @@ class Graph:
         """The check of each partition, as far as the UI would show it."""
         infos = self.instance.event_log_storage.get_asset_check_partition_info([FILE_CHECK])
         return {info.partition_key: info.latest_execution_status.value for info in infos if info.is_current}
+
+    def shown(self, asset, partition=None):
+        """The metadata of the latest materialization."""
+        wanted = dg.AssetRecordsFilter(asset, asset_partitions=partition and [partition])
+        [record] = self.instance.fetch_materializations(wanted, limit=1).records
+        return {label: entry.value for label, entry in record.asset_materialization.metadata.items()}
+
+    def finding(self, check):
+        record = self.instance.event_log_storage.get_latest_asset_check_execution_by_key([check])[check]
+        return record.evaluation
+
+    def settle(self, sensor, cursor=None):
+        """Tick a sensor and run what it requests until it skips. Returns the runs and every tick."""
+        ran, ticks = [], []
+        while True:
+            ticks.append(self.tick(sensor, ticks[-1].cursor if ticks else cursor))
+            if not ticks[-1].run_requests:
+                return ran, ticks
+            for request in ticks[-1].run_requests:
+                keys, job = keys_of(request, self.keys()), request.job_name or "verify_files"
+                self.run(
+                    job,
+                    keys,
+                    **{name: op["config"] for name, op in request.run_config.get("ops", {}).items()},
+                )
+                ran.append((job, [key.partition("@")[0].partition("/")[2] for key in keys]))
 
     def tick(self, sensor, cursor=None):
         sensor = self.definitions.resolve_sensor_def(sensor)

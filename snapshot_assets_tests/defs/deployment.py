@@ -12,7 +12,7 @@ import dagster as dg
 import psutil
 
 from snapshot_assets.core.paths import Root
-from snapshot_assets.defs import runs
+from snapshot_assets.defs import runs, tags
 from snapshot_assets.defs.home import dagster_home, home_of
 from snapshot_assets.defs.partitions import FILES, keys_of, range_tags
 from snapshot_assets_tests.support import PROGRAM, free_port, program
@@ -118,11 +118,11 @@ class Ui:
 
     def launch(self, job, keys=(), config=None):
         """Launch a job as the launchpad does. Returns the run's ID."""
-        tags = [{"key": key, "value": value} for key, value in (range_tags(keys) if keys else {}).items()]
+        named = [{"key": key, "value": value} for key, value in (range_tags(keys) if keys else {}).items()]
         params = {
             "selector": {**LOCATION, "jobName": job},
             "runConfigData": config or {},
-            "executionMetadata": {"tags": tags},
+            "executionMetadata": {"tags": named},
         }
         query = """mutation($p: ExecutionParams!) { launchRun(executionParams: $p) {
             __typename ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
@@ -157,7 +157,7 @@ class Ui:
     def spans(self):
         """The start, end, stratum and memory of each finished run."""
         return [
-            (r.start_time, r.end_time, r.dagster_run.tags[runs.STRATUM_TAG], runs.memory_mb(r.dagster_run))
+            (r.start_time, r.end_time, r.dagster_run.tags[tags.STRATUM], runs.memory_mb(r.dagster_run))
             for r in self.instance.get_run_records()
             if r.start_time and r.end_time
         ]

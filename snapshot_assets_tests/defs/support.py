@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
 
 import pyarrow.parquet as pq
+from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
 import snapshot_assets as sa
 from snapshot_assets.core.paths import Root
@@ -48,6 +50,13 @@ def written_at(root):
 def failure_of(result):
     [event] = result.get_step_failure_events()
     return event.step_failure_data.error_display_string
+
+
+def add_backfill(graph, **fields):
+    """The record of a backfill that has ended. Returns the tag of its runs."""
+    ended = BulkActionStatus.COMPLETED_FAILED
+    graph.instance.add_backfill(PartitionBackfill("abcdefgh", ended, False, {}, time.time(), **fields))
+    return {"dagster/backfill": "abcdefgh"}
 
 
 def values_of(root):

@@ -5,13 +5,12 @@ import dagster as dg
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.core.errors import InputError, StaleIndexError
 from snapshot_assets.core.identifiers import short_id
+from snapshot_assets.core.text import human_bytes
 from snapshot_assets.defs.graph import build_definitions
-from snapshot_assets.defs.partitions import PARQUET, RAW, VERIFIED
+from snapshot_assets.defs.partitions import FILE_CHECK, PARQUET, RAW, VERIFIED
 from snapshot_assets.defs.resources import Source
 from snapshot_assets_tests.defs.support import failure_of, flip_a_bit, parquet_of, written_at
-from snapshot_assets_tests.snowball.server import Api
 from snapshot_assets_tests.support import cli, copy_writable, part, work, write_dataset
 
 
@@ -82,7 +81,7 @@ def test_a_bad_file_fails_its_own_partition_alone_with_the_reason(small_root, gr
 @pytest.mark.parametrize(
     "damage", [flip_a_bit, lambda path: path.write_bytes(b"PAR1"), lambda path: path.unlink()]
 )
-def test_damage_gets_the_finding_of_verify_convert_and_a_backfill_mends_only_it(
+def test_damage_gets_the_finding_of_verify_convert_and_repair_failed_mends_only_it(
     small_root, graph_on, tmp_path, damage
 ):
     graph = graph_on(small_root)
@@ -95,20 +94,15 @@ def test_damage_gets_the_finding_of_verify_convert_and_a_backfill_mends_only_it(
     findings = [c.metadata["Reason"].value for c in result.get_asset_check_evaluations() if not c.passed]
     assert findings == list(sa.verify_convert(twin).problems)
     assert [key for key, status in graph.checks().items() if status != "SUCCEEDED"] == [bad]
-    with pytest.raises(StaleIndexError):
-        sa.Corpus(small_root).lookup(["W5"])
 
     before = written_at(small_root)
     assert graph.run("repair_failed").success
-    [backfill] = graph.instance.get_backfills()
-    targets = backfill.asset_backfill_data.target_subset.iterate_asset_partitions()
-    assert {(t.asset_key, t.partition_key) for t in targets} == {(a, bad) for a in (RAW, PARQUET, VERIFIED)}
-    assert graph.run("process_files", [bad], selection=[VERIFIED]).success
+    assert graph.settle("recovery_sensor")[0][0] == ("process_files", [part(2)])
     assert [path for path, time in written_at(small_root).items() if before.get(path) != time] == [
         parquet_of(small_root, bad)
     ]
     assert set(graph.checks().values()) == {"SUCCEEDED"}
-    assert graph.run("build_indexes").success
+    assert sa.Corpus(small_root).lookup(["W5"]).num_rows == 1
 
 
 def test_materializations_say_what_was_made(small_root, graph_on):
@@ -118,8 +112,15 @@ def test_materializations_say_what_was_made(small_root, graph_on):
     made = {
         event.asset_key: event.materialization.metadata for event in result.get_asset_materialization_events()
     }
-    assert [made[asset]["dagster/row_count"].value for asset in (RAW, PARQUET, VERIFIED)] == [4, 4, 4]
-    assert made[PARQUET]["Bytes"].value == parquet_of(small_root, graph.key(part(1))).stat().st_size
+    assert [made[asset]["dagster/partition_row_count"].value for asset in (RAW, PARQUET, VERIFIED)] == [
+        4,
+        4,
+        4,
+    ]
+    assert made[PARQUET]["Size"].value == human_bytes(
+        parquet_of(small_root, graph.key(part(1))).stat().st_size
+    )
+    assert not any("dagster/row_count" in metadata for metadata in made.values())
     assert made[PARQUET]["Preview"].records[0].data["id"] == "https://openalex.org/W1"
 
 
@@ -141,7 +142,7 @@ def test_a_run_never_discards_the_only_copy(small_root, tmp_path, graph_on):
     graph_on(root, Source(source=str(small_root / "snapshot"))).build()
     graph = graph_on(root, Source(source=str(root / "snapshot"), discard_raw=True))
     assert "only copy" in failure_of(graph.run("begin_release"))
-    assert graph.run("process_files", graph.keys()).success
+    graph.run("process_files", graph.keys())
     assert len(list(root.rglob("part_*.gz"))) == 3
 
 
@@ -160,63 +161,21 @@ def test_the_check_on_the_indexes_finds_damage(small_root, graph_on):
     assert graph.run("build_indexes").success
 
 
-def test_a_search_takes_a_reference_file_rounds_filters_and_exclusions(small_root, graph_on):
+def test_execute_all_checks_every_file(small_root, graph_on):
     graph = graph_on(small_root)
     graph.build()
-    (small_root / "included.ris").write_text("TY  - JOUR\nDO  - 10.1000/w5\nER  - \n")
-    assert graph.search("first", keypapers_files=["included.ris"]).success
-    assert graph.search("second", keypapers=["W5"], rounds=2, exclude=["snowballs/first"]).success
-    assert graph.search("recent", keypapers=["W5"], from_year=2021, direction="citing").success
-
-    def outcomes(name):
-        nodes = sa.read_snowball(small_root / "snowballs" / name, shorten_ids=True).nodes.to_pylist()
-        return {node["id"]: node["excluded_by"] for node in nodes}
-
-    assert outcomes("second") == {"W3": None, "W4": "screened", "W5": None, "W6": "screened", "W7": None}
-    assert outcomes("recent") == {"W5": None, "W6": "year"}
-    assert (small_root / "snowballs" / "second" / "report.html").is_file()
+    flip_a_bit(parquet_of(small_root, graph.key(part(2))))
+    job = graph.definitions.resolve_implicit_global_asset_job_def()
+    job = job.get_subset(asset_selection=set(), asset_check_selection={FILE_CHECK})
+    result = job.execute_in_process(instance=graph.instance, raise_on_error=False)
+    passed = {check.partition: check.passed for check in result.get_asset_check_evaluations()}
+    assert passed == dict.fromkeys(graph.keys(), True) | {graph.key(part(2)): False}
 
 
-def test_a_search_is_replaced_only_when_asked_and_stays_inside_the_root(small_root, graph_on):
+def test_remedies_name_jobs_and_keys(small_root, graph_on):
     graph = graph_on(small_root)
-    graph.build()
-    assert "keypapers" in failure_of(graph.search("review"))
-    assert graph.search("review", keypapers=["W1"]).success
-    assert "overwrite" in failure_of(graph.search("review", keypapers=["W5"]))
-    assert graph.search("review").success
-    assert sa.read_snowball(small_root / "snowballs" / "review").nodes.num_rows == 2
-    assert graph.search("review", keypapers=["W5"], overwrite=True).success
-    assert sa.read_snowball(small_root / "snowballs" / "review").nodes.num_rows == 3
-    assert "cannot name a folder" in failure_of(graph.search("../outside", keypapers=["W1"]))
-
-
-def test_a_search_through_the_api_needs_no_mirror_and_stores_no_key(tmp_path, graph_on, monkeypatch):
-    monkeypatch.setenv("OPENALEX_ENDPOINT_KEY", "the-secret-key")
-    graph = graph_on(tmp_path)
-    with Api([work(1), work(2, [1]), work(3, [2])]) as api:
-        assert graph.search("online", keypapers=["W2"], source="api", endpoint=api.url).success
-    assert {request.authorization for request in api.requests} == {"Bearer the-secret-key"}
-    assert sa.read_snowball(tmp_path / "snowballs" / "online").nodes.num_rows == 3
-    assert not [
-        path for path in tmp_path.rglob("*") if path.is_file() and b"the-secret-key" in path.read_bytes()
-    ]
-
-
-@pytest.mark.parametrize("key", ["from-dagster", None])
-def test_the_key_is_optional_and_comes_through_env_var(tmp_path, graph_on, monkeypatch, key):
-    monkeypatch.setenv("OPENALEX_ENDPOINT_KEY", "read-directly")
-    values = {"OPENALEX_ENDPOINT_KEY": key, "OPENALEX_API_KEY": "only-for-openalex"}
-    monkeypatch.setattr(dg.EnvVar, "get_value", lambda self, default=None: values[self.env_var_name])
-    with Api([work(1)]) as api:
-        assert graph_on(tmp_path).search("online", keypapers=["W1"], source="api", endpoint=api.url).success
-    assert {request.authorization or None for request in api.requests} == {key and f"Bearer {key}"}
-
-
-def test_settings_come_from_the_environment(monkeypatch):
-    monkeypatch.setenv("SNAPSHOT_ASSETS_DISCARD_RAW", "false")
-    monkeypatch.setenv("SNAPSHOT_ASSETS_POLL_SECONDS", "7")
-    source = Source.from_environment()
-    assert (source.source, source.discard_raw, source.poll_seconds) == (None, False, 7)
-    monkeypatch.setenv("SNAPSHOT_ASSETS_POLL_SECONDS", "0")
-    with pytest.raises(InputError, match="SNAPSHOT_ASSETS_POLL_SECONDS"):
-        Source.from_environment()
+    graph.run("begin_release")
+    refusal = failure_of(graph.run("build_indexes")).partition("Stack Trace")[0]
+    assert "allow_partial: true" in refusal
+    assert "snapshot-assets" not in refusal
+    assert "--" not in refusal

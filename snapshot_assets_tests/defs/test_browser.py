@@ -9,7 +9,7 @@ import os
 import dagster as dg
 
 import snapshot_assets as sa
-from snapshot_assets.defs import runs
+from snapshot_assets.defs import tags
 from snapshot_assets.defs.partitions import EDGES, INDEXES
 from snapshot_assets.index.freshness import index_status
 from snapshot_assets.state.survey import survey
@@ -55,7 +55,7 @@ def test_from_raw_files_to_a_snowball(real_root, tmp_path):
 
     with Ui(real_root, "--definitions", tmp_path / "my_assets.py") as ui, ui.page() as page:
         launched = backfill(ui, page, f"{LOCATION}/jobs/process_files", ("All", 28))
-        assert all(runs.STRATUM_TAG in run.tags for run in launched)
+        assert all(tags.STRATUM in run.tags for run in launched)
 
         page.goto("/assets/parquet_files?view=checks")
         page.get_by_role("tab", name="Execution history").wait_for()

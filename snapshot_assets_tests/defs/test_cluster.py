@@ -13,8 +13,7 @@ import dagster as dg
 import pytest
 import yaml
 
-from snapshot_assets.defs import runs
-from snapshot_assets.defs.recovery import RETRY_OF_TAG
+from snapshot_assets.defs import runs, tags
 from snapshot_assets.state.receipts import file_lock
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
@@ -121,6 +120,6 @@ def test_a_release_outlives_one_of_two_workers(cluster, tmp_path):
         ui.wait_until_current()
 
         [lost] = [run for run in ui.instance.get_runs() if not run.is_success]
-        retries = ui.instance.get_runs(dg.RunsFilter(tags={RETRY_OF_TAG: lost.run_id}))
+        retries = ui.instance.get_runs(dg.RunsFilter(tags={tags.RETRY_OF: lost.run_id}))
         assert sorted(ui.keys(run) for run in retries) == sorted([key] for key in ui.keys(lost))
     assert values_of(root) == fresh_values(published, tmp_path / "fresh")

@@ -10,9 +10,10 @@ import yaml
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import StaleIndexError
-from snapshot_assets.defs import runs
+from snapshot_assets.defs import runs, tags
 from snapshot_assets.defs.home import home_of
-from snapshot_assets.defs.partitions import FILE_CHECK, FILES, size_of
+from snapshot_assets.defs.partitions import FILE_CHECK, FILES
+from snapshot_assets.mirror.batches import size_of
 from snapshot_assets.mirror.profiles import load_profile
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
@@ -101,7 +102,7 @@ def test_releases_arrive_unattended_within_the_limits(tmp_path, s3_server):  # n
         for run in ui.instance.get_runs():
             assert run.is_success
             if keys := ui.keys(run):
-                assert run.tags[runs.STRATUM_TAG] == profile.stratum_of(max(map(size_of, keys))).name
+                assert run.tags[tags.STRATUM] == profile.stratum_of(max(map(size_of, keys))).name
         assert {name for _, _, name, _ in ui.spans()} >= {stratum.name for stratum in profile.strata}
         assert_limits_were_kept(ui.spans(), profile)
 

@@ -14,9 +14,8 @@ import psutil
 import pytest
 import yaml
 
-from snapshot_assets.defs import runs
+from snapshot_assets.defs import runs, tags
 from snapshot_assets.defs.partitions import FILES
-from snapshot_assets.defs.recovery import RETRY_OF_TAG
 from snapshot_assets.state.receipts import file_lock
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
@@ -100,7 +99,7 @@ def test_a_killed_batch_is_retried_file_by_file_and_one_job_repairs(published, c
             events = ui.instance.all_logs(batch, of_type=dg.DagsterEventType.ENGINE_EVENT)
             pids = [event.dagster_event.engine_event_data.metadata.get("pid") for event in events]
             os.kill(int(next(filter(None, pids)).value), signal.SIGKILL)
-        succeeded = dg.RunsFilter(tags={RETRY_OF_TAG: batch}, statuses=[dg.DagsterRunStatus.SUCCESS])
+        succeeded = dg.RunsFilter(tags={tags.RETRY_OF: batch}, statuses=[dg.DagsterRunStatus.SUCCESS])
         ui.wait(lambda: ui.instance.get_runs_count(succeeded) == 3, "three retries")
         assert sorted(map(ui.keys, ui.instance.get_runs(succeeded))) == sorted([key] for key in keys[3:])
 
@@ -119,7 +118,7 @@ def test_a_killed_batch_is_retried_file_by_file_and_one_job_repairs(published, c
         [backfill] = ui.instance.get_backfills()
         of_backfill = dg.RunsFilter.for_backfill(backfill.backfill_id)
         [repair] = ui.wait(lambda: ui.instance.get_runs(of_backfill), "the backfill's run")
-        assert runs.STRATUM_TAG in ui.finished(repair.run_id).tags
+        assert tags.STRATUM in ui.finished(repair.run_id).tags
         assert [path for path, at in written_at(root).items() if at != before[path]] == [
             parquet_of(root, keys[1])
         ]
@@ -168,7 +167,7 @@ def test_plain_dagster_dev_takes_the_two_yaml_files(published, clean, tmp_path, 
         assert settings["telemetry"] == {"enabled": False}
         dev.switch_on()
         dev.wait_until_current()
-        assert all(runs.STRATUM_TAG in run.tags for run in dev.instance.get_runs())
+        assert all(tags.STRATUM in run.tags for run in dev.instance.get_runs())
     assert values_of(root) == clean
 
 

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from snapshot_assets.defs.launcher import PRELOAD
+from snapshot_assets.defs.instance.launcher import PRELOAD
 
 
 def test_the_preloaded_module_imports():

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.defs.opencitations import META_CSV, PREPROCESSED, PREPROCESSED_FOLDER
+from snapshot_assets.defs.opencitations import META_CSV, PREPROCESSED
 from snapshot_assets.defs.partitions import EDGES
 from snapshot_assets.opencitations import meta_csv
 from snapshot_assets.opencitations.writers import KeptRows
@@ -58,7 +58,7 @@ def test_a_search_reaches_meta_through_one_lineage(graph, tmp_path, monkeypatch)
 
 
 def test_any_folder_is_preprocessed_and_its_output_is_kept(graph):
-    assert "Give `input_dir`" in metadata(graph.run("preprocess"), PREPROCESSED_FOLDER)["Outcome"]
+    assert "Give `input_dir`" in failure(graph.run("preprocess"))
     assert "No backend" in failure(graph.run("preprocess", meta_preprocessed_folder={"input_dir": "batch"}))
     config = {"input_dir": "batch", "no_lookup": True}
     assert graph.run("preprocess", meta_preprocessed_folder=config).success

@@ -1,4 +1,6 @@
 import random
+import re
+import shutil
 import time
 
 import dagster as dg
@@ -6,11 +8,19 @@ import pytest
 from dagster._core.events import StepMaterializationData
 
 import snapshot_assets as sa
-from snapshot_assets.defs import recovery, runs, watch
+from snapshot_assets.defs import recovery, runs, tags
 from snapshot_assets.defs.disk import catch_up
-from snapshot_assets.defs.partitions import INDEXES, PARQUET, RAW, VERIFIED, keys_of, range_tags
+from snapshot_assets.defs.partitions import INDEXES, PARQUET, RAW, RELEASE, VERIFIED, keys_of, range_tags
 from snapshot_assets.defs.resources import Performance, Source
-from snapshot_assets_tests.defs.support import FOUR_STRATA, failure_of, flip_a_bit, parquet_of, written_at
+from snapshot_assets.mirror import retries, watch
+from snapshot_assets_tests.defs.support import (
+    FOUR_STRATA,
+    add_backfill,
+    failure_of,
+    flip_a_bit,
+    parquet_of,
+    written_at,
+)
 from snapshot_assets_tests.support import part, work, write_dataset
 
 
@@ -27,17 +37,9 @@ class Daemon:
     def settle(self, after_seconds=0):
         """Returns the jobs that ran, each with its files, and why the sensor then skipped."""
         self.now += after_seconds
-        ran = []
-        while True:
-            tick = self.graph.tick("release_sensor", self.cursor)
-            self.cursor = tick.cursor
-            if not tick.run_requests:
-                return ran, tick.skip_message
-            for request in tick.run_requests:
-                keys = keys_of(request, self.graph.keys())
-                ops = {name: op["config"] for name, op in request.run_config.get("ops", {}).items()}
-                self.graph.run(request.job_name, keys, **ops)
-                ran.append((request.job_name, [key.partition("@")[0].partition("/")[2] for key in keys]))
+        ran, self.ticks = self.graph.settle("release_sensor", self.cursor)
+        self.cursor = self.ticks[-1].cursor
+        return ran, self.ticks[-1].skip_message
 
 
 def files_in(ran):
@@ -112,8 +114,44 @@ def test_a_shrunken_release_waits_for_the_operator(tmp_path, graph_on, monkeypat
     assert "release 2026-05-01" in daemon.settle()[1]
 
 
+def test_ticks_say_what_was_found_what_is_left_and_why_a_file_failed(small_root, graph_on, monkeypatch):
+    daemon = Daemon(graph_on(small_root), monkeypatch)
+    daemon.settle()
+    kept = [work(n, [n - 1] if n > 1 else []) for n in range(1, 10)]
+    files = {part(1): kept[:4], part(2): kept[4:7], part(3): kept[7:], part(4): [work(10)], part(5): ["{"]}
+    write_dataset(small_root, files, date="2026-05-01")
+    _, reason = daemon.settle(after_seconds=60)
+    said = daemon.ticks[0].cursor
+    assert "Found release 2026-05-01: 2 new files" in said
+    assert "2 of 5 files are left" in said
+    assert "Nothing new" not in said
+    assert part(5) in reason
+    assert "line 1" in reason
+
+
+@pytest.mark.parametrize("fault", ["dataset gone", "file of another size", "source gone"])
+def test_trouble_at_the_source_is_never_nothing_new(small_root, tmp_path, graph_on, monkeypatch, fault):
+    write_dataset(small_root, {part(1): [{"id": "https://openalex.org/A1"}]}, dataset="authors")
+    source = small_root / "snapshot"
+    daemon = Daemon(graph_on(tmp_path / "mirror", Source(source=str(source))), monkeypatch)
+    assert daemon.settle()[1].startswith("Nothing new")
+    if fault == "source gone":
+        shutil.rmtree(source)
+        with pytest.raises(dg.Failure, match=re.escape(str(source))):
+            daemon.settle(after_seconds=60)
+        return
+    if fault == "dataset gone":
+        shutil.rmtree(source / "data/jsonl/works")
+    else:
+        (source / "data/jsonl/works" / part(2)).write_bytes(b"cut short")
+    reason = daemon.settle(after_seconds=60)[1]
+    assert reason.startswith("Stopped:")
+    assert "works" in reason
+
+
 def test_an_empty_root_is_a_problem_and_never_nothing_new(tmp_path, graph_on):
-    assert "holds no OpenAlex release" in graph_on(tmp_path).tick("release_sensor").skip_message
+    with pytest.raises(dg.Failure, match="holds no OpenAlex release"):
+        graph_on(tmp_path).tick("release_sensor")
 
 
 def test_small_files_share_runs_and_the_largest_go_alone_and_first(tmp_path, graph_on):
@@ -152,7 +190,7 @@ def test_work_of_the_command_line_shows_as_done_once(small_root, graph_on):
     assert set(graph.statuses(VERIFIED).values()) == {"MATERIALIZED"}
     assert graph.checks() == dict.fromkeys(graph.keys(), "SUCCEEDED")
     assert graph.instance.get_latest_materialization_event(INDEXES)
-    assert catch_up(graph.instance, graph.mirror) == 0
+    assert catch_up(graph.instance, graph.mirror).count == 0
 
     flip_a_bit(parquet_of(small_root, graph.key(part(1))))
     sa.verify_convert(small_root)
@@ -176,7 +214,9 @@ def test_a_dead_run_leaves_the_queue_and_is_retried_one_file_at_a_time(started):
         "ASSET_MATERIALIZATION", run.job_name, event_specific_data=StepMaterializationData(done)
     )
     graph.instance.report_dagster_event(event, run.run_id)
-    assert graph.tick("release_sensor").skip_message == "Waiting for 1 runs to end."
+    assert graph.tick("release_sensor").skip_message.startswith(
+        "Other runs are at work. 3 of 3 files are left"
+    )
 
     recovery.clear_dead_runs(graph.instance)
     assert runs.unfinished(graph.instance) == []
@@ -188,10 +228,44 @@ def test_a_dead_run_leaves_the_queue_and_is_retried_one_file_at_a_time(started):
 
 
 def test_a_run_that_failed_by_itself_or_too_often_is_not_retried(started):
-    graph, run = started
-    assert len(recovery.retries(graph.instance, run)) == 3
-    for tags in (
+    _, run = started
+    assert recovery.is_retried(run)
+    for marks in (
         {"dagster/failure_reason": "STEP_FAILURE"},
-        {recovery.ATTEMPT_TAG: str(recovery.MOST_ATTEMPTS)},
+        {tags.ATTEMPT: str(retries.MOST_ATTEMPTS)},
     ):
-        assert recovery.retries(graph.instance, run.with_tags({**run.tags, **tags})) == []
+        assert not recovery.is_retried(run.with_tags({**run.tags, **marks}))
+
+
+@pytest.mark.parametrize("killed_in", [runs.RELEASE_JOB, runs.FILES_JOB])
+def test_an_interrupted_materialize_all_is_finished_with_the_release_sensor_off(
+    small_root, graph_on, killed_in
+):
+    graph = graph_on(small_root)
+    catch_up(graph.instance, graph.mirror)
+    marks = add_backfill(graph, asset_selection=[RELEASE, RAW, PARQUET, VERIFIED, INDEXES])
+    marks |= range_tags(graph.keys()[:1]) if killed_in == runs.FILES_JOB else {}
+    graph.instance.add_run(dg.DagsterRun(killed_in, tags=marks, status=dg.DagsterRunStatus.STARTED))
+    recovery.clear_dead_runs(graph.instance)
+
+    ran, ticks = graph.settle("recovery_sensor")
+    assert (files_in(ran), ran[-1][0]) == ([part(1), part(2), part(3)], runs.INDEX_JOB)
+    assert sa.Corpus(small_root).lookup(["W9"]).num_rows == 1
+    assert graph.settle("recovery_sensor", ticks[-1].cursor)[0] == []
+
+
+def test_a_killed_run_of_chosen_files_starts_no_whole_update(small_root, graph_on):
+    graph = graph_on(small_root)
+    catch_up(graph.instance, graph.mirror)
+    marks = range_tags([graph.key(part(2))])
+    graph.instance.add_run(dg.DagsterRun(runs.FILES_JOB, tags=marks, status=dg.DagsterRunStatus.STARTED))
+    recovery.clear_dead_runs(graph.instance)
+    assert graph.settle("recovery_sensor")[0] == [(runs.FILES_JOB, [part(2)])]
+
+
+def test_repair_failed_publishes_files_that_only_lack_their_indexes(small_root, graph_on):
+    graph = graph_on(small_root)
+    graph.run(runs.RELEASE_JOB)
+    graph.run(runs.FILES_JOB, graph.keys())
+    assert graph.run("repair_failed").success
+    assert graph.settle("recovery_sensor")[0] == [(runs.INDEX_JOB, [])]

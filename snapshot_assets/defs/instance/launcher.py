@@ -5,19 +5,19 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from typing import Any
 
 import dagster as dg
 import psutil
-from dagster._core.instance.ref import InstanceRef
-from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, WorkerStatus
-from dagster._core.storage.tags import GRPC_INFO_TAG
-from dagster._serdes import deserialize_value, serialize_value
-from dagster._utils.interrupts import capture_interrupts
 
+# The arguments and answers of a launcher's methods.
+from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, WorkerStatus
+
+from snapshot_assets.defs import runs, tags
 from snapshot_assets.mirror.worker import TUNING
 
 CLOCK_SLACK_SECONDS = 5
-PRELOAD = "snapshot_assets.defs.preload"
+PRELOAD = "snapshot_assets.defs.instance.preload"
 
 
 class LocalRunLauncher(dg.DefaultRunLauncher):
@@ -35,12 +35,12 @@ class LocalRunLauncher(dg.DefaultRunLauncher):
         forks = multiprocessing.get_context("forkserver")
         forks.set_forkserver_preload([PRELOAD])
         os.environ.update(TUNING)  # for the fork server, which the first run starts
-        arguments = (serialize_value(self._instance.get_ref()), context.dagster_run.run_id)
+        arguments = (dg.serialize_value(self._instance.get_ref()), context.dagster_run.run_id)
         forks.Process(target=_execute, args=arguments).start()
 
     def terminate(self, run_id: str) -> bool:
         run = self._instance.get_run_by_id(run_id)
-        if run is None or run.is_finished or GRPC_INFO_TAG in run.tags:
+        if run is None or run.is_finished or tags.CODE_SERVER in run.tags:
             return bool(super().terminate(run_id))  # type: ignore[no-untyped-call]
         self._instance.report_run_canceling(run)
         if worker := self._worker(run):
@@ -59,6 +59,16 @@ class LocalRunLauncher(dg.DefaultRunLauncher):
             return CheckRunHealthResult(WorkerStatus.RUNNING)
         return CheckRunHealthResult(WorkerStatus.NOT_FOUND, "The run's process is gone.")
 
+    def end_dead_runs(self) -> None:
+        """End the runs whose process has gone, without waiting for the daemon to find them."""
+        for run in runs.active(self._instance):
+            if self._worker(run):
+                continue
+            if run.status == dg.DagsterRunStatus.CANCELING:
+                self._instance.report_run_canceled(run)
+            else:
+                self._instance.report_run_failed(run, "The run's process did not outlive the last `ui`.")
+
     def _worker(self, run: dg.DagsterRun) -> psutil.Process | None:
         for event in self._instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ENGINE_EVENT):
             if pid := event.get_dagster_event().engine_event_data.metadata.get("pid"):
@@ -72,10 +82,9 @@ class LocalRunLauncher(dg.DefaultRunLauncher):
 
 
 def _execute(instance_ref: str, run_id: str) -> None:
-    from dagster._cli.api import _execute_run_command_body
+    # `dagster api execute_run` in this process. The public `execute_job` cannot take up a queued run.
+    from dagster._cli.api import _execute_run_command_body, capture_interrupts  # type: ignore[attr-defined]
 
-    with (
-        capture_interrupts(),
-        dg.DagsterInstance.from_ref(deserialize_value(instance_ref, InstanceRef)) as instance,
-    ):
+    reference: Any = dg.deserialize_value(instance_ref)
+    with capture_interrupts(), dg.DagsterInstance.from_ref(reference) as instance:
         _execute_run_command_body(run_id, instance, lambda _: None, set_exit_code_on_failure=False)

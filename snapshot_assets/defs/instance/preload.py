@@ -2,11 +2,11 @@
 
 import gc
 
+# What executes a run: see the launcher.
 import dagster._cli.api  # noqa: F401
 
 import snapshot_assets.convert.verify
-import snapshot_assets.defs.graph
-import snapshot_assets.defs.storage  # noqa: F401
+import snapshot_assets.defs.graph  # noqa: F401
 from snapshot_assets.convert.file import load_kernels
 from snapshot_assets.mirror.worker import collect_less
 

@@ -1,0 +1,17 @@
+"""The tags on runs: Dagster's, and then our own."""
+
+ONE_KEY = "dagster/partition"
+FIRST_KEY = "dagster/asset_partition_range_start"
+LAST_KEY = "dagster/asset_partition_range_end"
+BACKFILL = "dagster/backfill"
+PRIORITY = "dagster/priority"
+FAILURE_REASON = "dagster/failure_reason"
+CODE_SERVER = ".dagster/grpc_info"
+"""Only on a run that Dagster's own launcher started."""
+
+STRATUM = "snapshot_assets/stratum"
+MEMORY = "snapshot_assets/memory_mb"
+ATTEMPT = "snapshot_assets/attempt"
+RETRY_OF = "snapshot_assets/retry_of"
+FOLLOW_UP = "snapshot_assets/follow_up"
+"""What `recovery_sensor` is to do after this run: a `Scope`, and later `done`."""
