@@ -62,6 +62,7 @@ _update = options.together(
 @options.profile
 @options.split_size
 @options.prune
+@click.option("--keep", type=options.POSITIVE, help="Releases to keep.  [default: the root's, or 1]")
 @options.reporting
 def run_all(**arguments: Any) -> "Report":
     """Convert, verify, repair and index. With --source, download first.

@@ -138,11 +138,14 @@ def hash_file(path: Path, last_bytes: int | None = None) -> str:
     return digest.hexdigest()
 
 
+def free_bytes(folder: Path) -> int:
+    """The room in a folder, which need not exist yet."""
+    return shutil.disk_usage(next(p for p in (folder, *folder.absolute().parents) if p.exists())).free
+
+
 def require_space(folder: Path, needed: int, job: str) -> None:
-    """Refuse a job that plainly will not fit in `folder`, which need not exist yet."""
-    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    free = shutil.disk_usage(existing).free
-    if needed > free:
+    """Refuse a job that plainly will not fit in `folder`."""
+    if needed > (free := free_bytes(folder)):
         raise LimitError(
             f"{job} needs about {human_bytes(needed)} in {folder}, and {human_bytes(free)} is free. "
             f"Free some space, use a larger disk, or take fewer datasets with {option('datasets')}."

@@ -10,8 +10,8 @@ from snapshot_assets.defs import events, runs
 from snapshot_assets.defs.metadata import library_call, lines, plain, report_metadata, require_ok
 from snapshot_assets.defs.partitions import GROUP, INDEX_CHECK, INDEXES, VERIFIED
 from snapshot_assets.defs.resources import Mirror, Performance, Source, adopt_settings, goal_of
+from snapshot_assets.mirror.finish import finish_update
 from snapshot_assets.mirror.guard import guard
-from snapshot_assets.mirror.update import finish_update
 
 
 class IndexConfig(dg.Config):

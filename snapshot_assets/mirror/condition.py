@@ -6,6 +6,8 @@ from datetime import datetime
 from enum import StrEnum, auto
 
 from snapshot_assets.core.text import human_duration
+from snapshot_assets.index.freshness import IndexStatus
+from snapshot_assets.index.release import Release, Stage
 from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.source_notes import Finding, SourceNote
 from snapshot_assets.state.survey import DatasetState, FileState
@@ -30,12 +32,22 @@ class Condition(StrEnum):
 
 
 def troubles(
-    state: DatasetState, note: SourceNote | None, unpublished: str
+    state: DatasetState, note: SourceNote | None, index: IndexStatus, release: Release
 ) -> Iterator[tuple[Condition, str]]:
-    """Each way in which a dataset is not current. `unpublished` says why readers lack its verified files."""
+    """Each way in which a dataset is not current."""
+    update, published = release.updates.get(state.name), release.contents.datasets.get(state.name)
+    unpublished = "" if index.fresh else "its files are not indexed and published"
+    if lost := state.lost_logs():
+        yield Condition.FAILED, f"the log {lost[0]} is gone"
+    if published and release.dataset(state.name).damage_mark.exists():
+        yield Condition.FAILED, "its published index has failed its verification"
+    if published and index.fresh and published.release != state.release:
+        yield Condition.BEHIND, f"readers were rolled back to {published.release}"
     if broken := [file for file in state.files if is_broken(file)]:
         example = f"{broken[0].source.path}: {broken[0].reason}"
         yield Condition.FAILED, f"{len(broken):,} of {len(state.files):,} files have failed ({example})"
+    elif update and update.stage is Stage.FAILED:
+        yield Condition.FAILED, f"the update to {update.release} has failed"
     if note and note.finding is not Finding.SAME:
         lasted = time.time() - note.since
         if note.finding in (Finding.REFUSED, Finding.GONE):

@@ -74,6 +74,7 @@ def run_all(
         report = replace(
             report,
             indexed=tuple(done.dataset for done in built.datasets if done.built),
+            release=built.release,
             problems=report.problems + built.problems,
             warnings=report.warnings + built.warnings,
             seconds=result.seconds,

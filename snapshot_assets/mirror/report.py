@@ -76,6 +76,8 @@ class MirrorReport(UpdateReport, frozen=True, kw_only=True):
     failed: int = 0
     indexed: tuple[str, ...] = ()
     """Datasets whose index was built."""
+    release: str | None = None
+    """The one that readers now have."""
     seconds: float = 0.0
     next_command: str | None = None
 
@@ -88,6 +90,7 @@ class MirrorReport(UpdateReport, frozen=True, kw_only=True):
             "Files retired": self.retired,
             "Files failed": self.failed,
             "Indexes built": ", ".join(self.indexed),
+            "Published release": (self.indexed and self.release) or "",
         }
         done = {label: value for label, value in counts.items() if value}
         return super().figures() | done | {"Seconds": self.seconds} if done else {}

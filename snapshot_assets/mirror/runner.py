@@ -13,11 +13,13 @@ from snapshot_assets.core.errors import SnapshotError
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.text import human_bytes
 from snapshot_assets.core.threads import in_threads
+from snapshot_assets.index import kept
 from snapshot_assets.mirror.file import FileOutcome, process_file
+from snapshot_assets.mirror.finish import finish_update
 from snapshot_assets.mirror.pool import run_files
 from snapshot_assets.mirror.profiles import Profile
 from snapshot_assets.mirror.report import MirrorReport, UpdateReport
-from snapshot_assets.mirror.update import Update, begin_update, finish_update
+from snapshot_assets.mirror.update import Update, begin_update
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
 from snapshot_assets.state.causes import Cause
@@ -100,20 +102,16 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
     if (load := update.workload).downloads:
         log.info(
             f"[download] source={goal.origin} files={load.downloads} "
-            f"size={human_bytes(load.download_bytes)} disk={human_bytes(load.disk_bytes)}"
+            f"size={human_bytes(load.download_bytes)} disk={human_bytes(update.disk_bytes)}"
         )
     result.failures = []
     if isinstance(workers, int):
         _count(result, _download_files(goal, update.todo, workers))
     else:
-        # `convert` states its plan even for nothing to do, as the way to see what a profile comes to.
-        busy = {file.source.dataset for file in update.todo}
         for state in update.datasets if Step.CONVERT in goal.steps else ():
-            if state.name not in busy and Step.VERIFY in goal.steps:
-                continue
-            _log_strata(
-                workers, state.name, [f.source for f in update.todo if f.source.dataset == state.name]
-            )
+            sources = [file.source for file in update.todo if file.source.dataset == state.name]
+            if sources or Step.VERIFY not in goal.steps:  # `convert` always shows what its profile comes to
+                _log_strata(workers, state.name, sources)
         _count(result, process_files(goal, update.todo, workers))
     states = [state.again() for state in update.datasets] if update.todo else update.datasets
     # A release with new fields leaves the files that it did not change in the schema of before.
@@ -123,6 +121,9 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
     if isinstance(workers, Profile) and (left := [file for file in left if next_steps(file, goal)]):
         _count(result, process_files(goal.without(Step.DOWNLOAD, Step.CONVERT), left, workers))
         states = [state.again() for state in states]
+    for state in states if Step.CONVERT in goal.steps else ():
+        if any(outcome.source.dataset == state.name for outcome in result.failures):
+            kept.note_update(goal.root, state.name, state.release, failed=True)
     finished = finish_update(replace(goal, origin=None) if result.source_is_down else goal, states)
     result.finished = replace_fields(finished, source=str(goal.origin) if goal.origin else None)
 

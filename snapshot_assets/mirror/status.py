@@ -16,7 +16,9 @@ from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import SHELL, command, worded_by
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.text import human_bytes, human_duration
-from snapshot_assets.index.freshness import index_status
+from snapshot_assets.index.freshness import IndexStatus, index_status
+from snapshot_assets.index.kept import holds
+from snapshot_assets.index.release import Release, is_release_folder, open_release
 from snapshot_assets.mirror.condition import Condition, seconds_left, troubles
 from snapshot_assets.mirror.convert_reports import ignored_files, other_sizes
 from snapshot_assets.mirror.update import look_at_source
@@ -26,6 +28,7 @@ from snapshot_assets.state.source_notes import Finding, SourceNote, dated, read_
 from snapshot_assets.state.steps import finishing_command, needs_source, update_command, with_remedy
 from snapshot_assets.state.survey import (
     DatasetState,
+    LostLogError,
     State,
     survey,
 )
@@ -73,14 +76,17 @@ class StatusReport(Report, frozen=True, kw_only=True):
     title: ClassVar[str] = "Status"
 
     root: str
-    condition: Condition
+    release: str | None
+    """The one that readers have."""
+    condition: Condition = Condition.CURRENT
     """The worst of its datasets'."""
-    datasets: tuple[DatasetStatus, ...]
-    settings: RootSettings
-    seconds_left: int | None
+    datasets: tuple[DatasetStatus, ...] = ()
+    """None for the copy of a release, which has no files to work on."""
+    settings: RootSettings = RootSettings()
+    seconds_left: int | None = None
     """Of an update that is under way, at its recent pace and without the indexing."""
-    free_bytes: int
-    next_command: str | None
+    free_bytes: int = 0
+    next_command: str | None = None
 
     def rows(self) -> list[dict[str, Figure]]:
         # So that the table fits a terminal, a state that no file is in has no column.
@@ -101,6 +107,8 @@ class StatusReport(Report, frozen=True, kw_only=True):
         ]
 
     def notes(self) -> list[str]:
+        if not self.datasets:
+            return [f"This is a copy of release {self.release}. It can be read, and never changes."]
         raw, parquet, indexes, discarded, files, left = (
             sum(getattr(row, name) for row in self.datasets)
             for name in ("raw_bytes", "parquet_bytes", "index_bytes", "discarded", "files_left", "bytes_left")
@@ -139,6 +147,8 @@ def status(
     With `check`, a dataset that is not current is one of `problems`, and a source folder is looked at.
     """
     root = Root.at(root_dir)
+    if is_release_folder(root):
+        return StatusReport(root=str(root), release=open_release(root).name)
     stored = read_settings(root)
     goal = Goal.of(
         root,
@@ -150,11 +160,13 @@ def status(
     )
     states = survey(root, goal.datasets, source_format)
     notes, remarks = _look(goal, states)
-    rows = [_summarise(state, notes.get(state.name)) for state in states]
+    release = open_release(root)
+    rows = [_summarise(state, notes.get(state.name), release) for state in states]
     newer = [name for name, note in notes.items() if note.finding is Finding.NEWER]
     warnings = chain(remarks, *map(_warnings, rows), *map(ignored_files, states), *map(other_sizes, states))
     return StatusReport(
         root=str(root),
+        release=release.name or None,
         condition=Condition.worst([row.condition for row in rows]),
         datasets=tuple(rows),
         settings=stored,
@@ -182,16 +194,16 @@ def _troubles(rows: Sequence[DatasetStatus]) -> list[str]:
     return [f"{row.dataset} ({row.condition}): {'; '.join(row.why)}." for row in rows if row.why]
 
 
-def _summarise(state: DatasetState, note: SourceNote | None) -> DatasetStatus:
+def _summarise(state: DatasetState, note: SourceNote | None, release: Release) -> DatasetStatus:
     counts = Counter(file.state for file in state.files)
     sound = [file.receipt for file in state.files if file.receipt and file.is_converted]
-    index = index_status(state)
+    found = list(troubles(state, note, index := _index_status(state), release))
     usable = "partial" if index.partial else "fresh"
-    found = list(troubles(state, note, "" if index.fresh else "its files are not indexed and published"))
+    published = release.contents.datasets.get(state.name) if holds(release.folder, state.name) else None
     return DatasetStatus(
         dataset=state.name,
         release=state.release,
-        published=state.release if index.fresh else None,
+        published=published.release if published else None,
         at_source=note.release if note else None,
         condition=Condition.worst([condition for condition, _ in found]),
         why=tuple(why for _, why in found),
@@ -211,6 +223,21 @@ def _summarise(state: DatasetState, note: SourceNote | None) -> DatasetStatus:
         reasons={file.source.path: with_remedy(file) for file in state.having(State.FAILED, State.STALE)},
         stray_parquet=tuple(state.strays()),
     )
+
+
+def _index_status(state: DatasetState) -> IndexStatus:
+    try:
+        return index_status(state)
+    except LostLogError as error:
+        return IndexStatus(
+            dataset=state.name,
+            fresh=False,
+            built=True,
+            reason=str(error),
+            partial=None,
+            fingerprint="",
+            records=0,
+        )
 
 
 def _bytes_below(folder: Path) -> int:
@@ -235,7 +262,7 @@ def _next_command(
 ) -> str | None:
     waiting = [file for state in states for file in state.files if file.cause]
     with worded_by(SHELL):
-        if newer:
+        if newer or any(state.lost_logs() for state in states):
             return update_command(goal.root, goal.datasets, with_source=True)
         if lacking := [file for file in waiting if needs_source(file)]:
             return finishing_command(lacking)

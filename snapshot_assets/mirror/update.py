@@ -1,4 +1,4 @@
-"""Beginning and finishing an update. Its state is on disk, so each half may run in another process."""
+"""Beginning an update: taking the source's manifests and logs, and finding the files that need a step."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -7,22 +7,23 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from snapshot_assets.core.errors import LimitError, ServiceError, SnapshotError
-from snapshot_assets.core.files import changed_ns, locked, require_space
+from snapshot_assets.core.files import changed_ns, locked
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.remedies import option
-from snapshot_assets.core.threads import in_threads
+from snapshot_assets.index import kept
+from snapshot_assets.index.build import migrate
 from snapshot_assets.mirror.guard import guard
-from snapshot_assets.mirror.plan import Plan, has_moved, local_change, plan_dataset, switch
+from snapshot_assets.mirror.plan import Plan, local_change, plan_dataset, switch
 from snapshot_assets.mirror.raw_files import TRY_LATER
-from snapshot_assets.mirror.report import PlanReport, UpdateReport
+from snapshot_assets.mirror.report import PlanReport
+from snapshot_assets.mirror.room import Room
 from snapshot_assets.mirror.settle_schema import check_columns, reopen_schemas
 from snapshot_assets.mirror.workload import Workload
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.source.offers import Offers, read_offer, read_offers
+from snapshot_assets.source.offers import Offers, read_offers
 from snapshot_assets.source.origin import Origin
-from snapshot_assets.source.transfer import CONNECTIONS
 from snapshot_assets.state.datasets import chosen_layouts, layouts_on_disk
-from snapshot_assets.state.downloads import Change, read_ledger, write_ledger
+from snapshot_assets.state.downloads import Change, read_ledger
 from snapshot_assets.state.goal import Goal, Step, only_copy_error
 from snapshot_assets.state.manifests import accept_manifest
 from snapshot_assets.state.receipts import retire
@@ -30,7 +31,7 @@ from snapshot_assets.state.settings import ALL, read_settings, store_settings
 from snapshot_assets.state.shrink import Extent, ShrinkError
 from snapshot_assets.state.source_notes import Finding, SourceNote, store_notes
 from snapshot_assets.state.steps import next_steps
-from snapshot_assets.state.survey import DatasetState, FileState, State, survey, survey_dataset
+from snapshot_assets.state.survey import DatasetState, FileState, survey, survey_dataset
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Update:
     steps: dict[SourceFile, list[Step]] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     workload: Workload = field(default_factory=Workload)
+    disk_bytes: int = 0
     switches: bool = False
     """Whether beginning changes the root: its manifests, logs or ledgers, or by retiring files."""
     retired: list[str] = field(default_factory=list)
@@ -68,7 +70,7 @@ class Update:
             files_to_download=self.workload.downloads,
             bytes_to_download=self.workload.download_bytes,
             files_to_convert=self.workload.conversions,
-            bytes_of_disk=self.workload.disk_bytes,
+            bytes_of_disk=self.disk_bytes,
             problems=tuple(self.problems),
             warnings=tuple(self.warnings),
         )
@@ -105,56 +107,83 @@ def _noted(goal: Goal, dry_run: bool) -> Update:
 
 
 def _begin(update: Update, dry_run: bool) -> Update:
+    kept.refuse_release_folder(update.goal.root)
     offers = _offers(update)
     goal = update.goal
     if offers is None:
         update.datasets = survey(goal.root, goal.datasets, goal.source_format)  # before a lock is left there
-    changes_files = bool(goal.steps & {Step.DOWNLOAD, Step.CONVERT})
-    with _update_lock(goal) if changes_files and not dry_run else nullcontext():
+    writes = not dry_run and bool(goal.steps & {Step.DOWNLOAD, Step.REWRITE, Step.CONVERT})
+    if writes:
+        migrate(goal.root)  # so that readers have a release through this update
+    with update_lock(goal) if writes else nullcontext():
         plans = _plan(update, goal.origin, offers) if goal.origin and offers else []
         planned = {plan.before.name for plan in plans}
         local = [_pruned(goal, state) for state in update.datasets if state.name not in planned]
-        after = update.after = [*local, *(plan.after() for plan in plans)]
+        update.after = [*local, *(plan.after() for plan in plans)]
         update.changes = [plan.ledger.change for plan in plans if plan.ledger.change]
         update.changes += filter(None, map(local_change, local)) if offers is None else ()
-        check_columns(goal, after)
-        _find_work(update, after, measure=dry_run)
-        retires = Step.CONVERT in goal.steps and not goal.only and any(state.departed for state in after)
+        check_columns(goal, update.after)
+        _find_work(update, update.after, measure=dry_run)
+        retires = any(may_retire(goal, state) for state in update.after)
         update.switches = retires or any(plan.switches for plan in plans)
-        try:
-            if changes_files:
-                guard(goal, local, plans)
-            require_space(goal.root.path, update.workload.disk_bytes, "This update")
-        except (ShrinkError, LimitError) as error:
-            for plan in (plan for plan in plans if update.notes[plan.before.name].finding is Finding.NEWER):
-                update.notes[plan.before.name] = SourceNote(Finding.REFUSED, plan.offer.release)
-            if not dry_run:
-                raise
-            update.problems.append(str(error))
-        flaws = [f"{flaw}. {TRY_LATER}" for plan in plans for flaw in plan.ledger.flaws.values()]
-        if dry_run or not changes_files:
-            update.problems += flaws
+        if not (writes or dry_run):
             return update
-        for flaw in flaws:
-            log.warning(f"[download] {flaw}")
+        room = _admit(update, local, plans, dry_run)
+        if dry_run:
+            return update
         store_settings(goal.root, goal.settings)
-        update.switches |= reopen_schemas(goal, after)
+        room.take()
+        update.switches |= reopen_schemas(goal, update.after)
         for state in local:
             accept_manifest(goal.root, state.name, state.manifest)
             state.logs.keep(goal.accept_shrink)
         for plan in plans:
             switch(plan)
-            if update.notes[plan.before.name].finding is Finding.NEWER:
-                update.notes[plan.before.name] = SourceNote(Finding.SAME, plan.offer.release)
-    if retires:  # now, since a new release needs the room
-        update.retired = _retire(after)
+        _revise_notes(update, plans, Finding.SAME)
+    update.retired = retire_departed(goal, update.after)  # now, since a new release needs the room
     if update.switches:
         update.datasets = [state.again() for state in update.datasets]
         _find_work(update, update.datasets)
     return update
 
 
-def _update_lock(goal: Goal) -> AbstractContextManager[None]:
+def _admit(update: Update, local: Sequence[DatasetState], plans: Sequence[Plan], dry_run: bool) -> Room:
+    """Say what is known to be wrong, and refuse what may not go on. A dry run lists it in `problems`."""
+    goal = update.goal
+    changing = {plan.before.name for plan in plans if plan.ledger.change}
+    changing |= {
+        file.dataset for file, steps in update.steps.items() if {Step.REWRITE, Step.CONVERT} & {*steps}
+    }
+    states = [state for state in update.after if state.name in changing or may_retire(goal, state)]
+    room = Room(goal, states, update.workload)
+    for flaw in (f"{flaw}. {TRY_LATER}" for plan in plans for flaw in plan.ledger.flaws.values()):
+        if dry_run:
+            update.problems.append(flaw)
+        else:
+            log.warning(f"[download] {flaw}")
+    try:
+        guard(goal, local, plans)
+        if in_place := room.require():
+            update.warnings.append(in_place)
+            if not dry_run:
+                log.warning(f"[update] {in_place}")
+    except (ShrinkError, LimitError) as error:
+        _revise_notes(update, plans, Finding.REFUSED)
+        if not dry_run:
+            raise
+        update.problems.append(str(error))
+    update.disk_bytes = room.needed
+    return room
+
+
+def _revise_notes(update: Update, plans: Sequence[Plan], finding: Finding) -> None:
+    """Record what became of the newer releases."""
+    for plan in plans:
+        if update.notes[plan.before.name].finding is Finding.NEWER:
+            update.notes[plan.before.name] = SourceNote(finding, plan.offer.release)
+
+
+def update_lock(goal: Goal) -> AbstractContextManager[None]:
     return locked(goal.root.locks / "update.lock")
 
 
@@ -240,66 +269,13 @@ def _pruned(goal: Goal, state: DatasetState) -> DatasetState:
     return replace(state, files=tuple(f for f in state.files if f.has_raw), departed=state.departed + gone)
 
 
-def _retire(states: Iterable[DatasetState]) -> list[str]:
-    departed = [(state.root, receipt) for state in states for receipt in state.departed]
+def may_retire(goal: Goal, state: DatasetState) -> bool:
+    return bool(state.departed) and Step.CONVERT in goal.steps and not goal.only
+
+
+def retire_departed(goal: Goal, states: Iterable[DatasetState]) -> list[str]:
+    """Remove the Parquet of the files that have left the release, and return their names."""
+    departed = [(goal.root, receipt) for s in states if may_retire(goal, s) for receipt in s.departed]
     for root, receipt in departed:
         retire(root, receipt.dataset, receipt.path)
     return [receipt.name for _, receipt in departed]
-
-
-def finish_update(goal: Goal, states: Sequence[DatasetState] | None = None) -> UpdateReport:
-    """Check that the release has not moved meanwhile, and report the datasets that have fully arrived.
-
-    `states` spares a survey to a caller that has a current one.
-    """
-    root = goal.root
-    states = survey(root, goal.datasets, goal.source_format) if states is None else states
-    retiring = [state for state in states if state.departed and Step.CONVERT in goal.steps and not goal.only]
-    guard(replace(goal, accept_shrink=False), retiring)  # another tool may have synced since the update began
-    retired = _retire(retiring)
-    under_way = [state for state in states if state.ledger and state.ledger.is_open]
-    moved = sorted(filter(None, in_threads(lambda state: _look_again(goal, state), under_way, CONNECTIONS)))
-    arrived = {
-        state.name: ledger
-        for state in under_way
-        if state.name not in moved
-        and not state.having(State.MISSING)
-        and (ledger := read_ledger(root, state.name))
-        if state.ledger and ledger.manifest_hash == state.ledger.manifest_hash and not ledger.switching
-    }
-    report = UpdateReport(
-        source=str(goal.origin) if goal.origin else None,
-        changes=tuple(ledger.change for ledger in arrived.values() if ledger.change),
-        moved=tuple(moved),
-        missing=sum(len(state.having(State.MISSING)) for state in states),
-        retired=len(retired),
-        problems=tuple(
-            f"The release of {name} changed at {goal.origin} during the update. Run the update again."
-            for name in moved
-        ),
-    )
-    if arrived:
-        with _update_lock(goal):
-            if report.changes:
-                report.save(root, "update")
-            for name, ledger in arrived.items():
-                if read_ledger(root, name) == ledger:
-                    write_ledger(
-                        root, name, msgspec.structs.replace(ledger, pending=frozenset(), change=None)
-                    )
-    return report
-
-
-def _look_again(goal: Goal, state: DatasetState) -> str | None:
-    """The dataset's name, if the source has moved on. A log that came after its manifest is taken."""
-    if not (goal.origin and state.ledger):
-        return None
-    store = goal.origin.store()
-    offer = read_offer(store, state.ledger.base, state.name, state.layout)
-    if has_moved(offer, state.ledger):
-        return state.name
-    with _update_lock(goal):
-        if (plan := plan_dataset(state.again(), offer, store)).logs.changed and not plan.unsettled:
-            guard(goal, [], [plan])
-            switch(plan)
-    return None

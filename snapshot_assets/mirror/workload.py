@@ -1,8 +1,9 @@
 """How much an update has to fetch and convert, and the disk that this takes."""
 
 import heapq
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.mirror.column_shares import Shares, measured_shares, usual_shares
@@ -17,7 +18,7 @@ PARQUET_PER_RAW_BYTE = {Layout.JSONL: 1.0, Layout.LEGACY: 1.0, Layout.PARQUET: 1
 """Real works take 0.9 of their gz, and gain the text of their abstracts over OpenAlex's Parquet."""
 FOOTER_BYTES = SAMPLE_BYTES = 100_000
 """What each file of works takes besides its rows."""
-WORKS_INDEX_PER_RAW_BYTE, INDEX_PER_RAW_BYTE = 0.15, 0.04
+WORKS_INDEX_PER_RAW_BYTE, INDEX_PER_RAW_BYTE = 0.1, 0.03
 
 
 @dataclass
@@ -27,16 +28,15 @@ class Workload:
     conversions: int = 0
     written: int = 0
     """Bytes that stay, less the raw files that they replace."""
-    replaced: int = 0
-    """Bytes of Parquet that goes, once no release holds it."""
+    replaced: Counter[str] = field(default_factory=Counter)
+    """By dataset, the bytes of Parquet that goes, once no release holds it."""
     passing: int = 0
     """Bytes that are on disk only for a while: discarded files, and new versions beside old ones."""
 
-    @property
-    def disk_bytes(self) -> int:
-        return (
-            max(0, self.written - self.replaced + self.passing) if self.downloads or self.conversions else 0
-        )
+    def disk_bytes(self, beside: Collection[str]) -> int:
+        """The room that it needs while a published release holds the old files of the datasets `beside`."""
+        freed = sum(size for dataset, size in self.replaced.items() if dataset not in beside)
+        return max(0, self.written - freed + self.passing) if self.downloads or self.conversions else 0
 
     @classmethod
     def of(
@@ -56,6 +56,7 @@ class Workload:
             converts = [file for file in state.files if Step.CONVERT in todo.get(file.source, ())]
             ranged = {file.source: file for file in converts if is_read_by_ranges(file, goal)}
             shares = _shares(goal, state, list(ranged.values()), measure)
+            so_far = _share_so_far(goal, state)
             for file in state.files:
                 steps = todo.get(file.source, ())
                 if file.source in ranged:
@@ -69,9 +70,9 @@ class Workload:
                 elif not file.has_raw and Step.REWRITE not in steps:
                     continue
                 if Step.CONVERT in steps or Step.REWRITE in steps:
-                    passing.append(load._convert(file, shares.stored))
+                    passing.append(load._convert(file, so_far or shares.stored, is_first=not so_far))
             if load.conversions > conversions:
-                load.replaced += sum(receipt.size for receipt in state.departed)
+                load.replaced[state.name] += sum(receipt.size for receipt in state.departed)
                 load.written += _index_bytes(state)
         load.passing = sum(heapq.nlargest(usable_cores(), passing))
         return load
@@ -86,13 +87,13 @@ class Workload:
         self.written += (rest if kept else 0) - old
         return min(rest, old) if kept else rest
 
-    def _convert(self, file: FileState, share: float) -> int:
+    def _convert(self, file: FileState, share: float, is_first: bool) -> int:
         old = file.receipt.size if file.receipt else 0
         self.conversions += 1
         self.written += int(file.source.size * share)
-        if file.source.dataset == "works":
+        if is_first and file.source.dataset == "works":
             self.written += int(min(1, share) * (FOOTER_BYTES + min(file.source.size, SAMPLE_BYTES)))
-        self.replaced += old
+        self.replaced[file.source.dataset] += old
         return old
 
 
@@ -101,6 +102,15 @@ def _shares(goal: Goal, state: DatasetState, ranged: Sequence[FileState], measur
     if goal.origin and ranged and (measure or kept.listed):
         return measured_shares(state, ranged, kept, goal.origin.store())
     return Shares(1, PARQUET_PER_RAW_BYTE[state.layout]) if kept.is_all else usual_shares(kept)
+
+
+def _share_so_far(goal: Goal, state: DatasetState) -> float | None:
+    """The Parquet that this root has written for each raw byte, where it keeps the same columns."""
+    receipts = [*(file.receipt for file in state.files if file.receipt), *state.departed]
+    raw = sum(receipt.listed_size for receipt in receipts if receipt.outputs)
+    wanted = sum(file.source.size for file in state.files)
+    is_alike = state.record and state.record.kept == goal.settings.kept(state.name) and 2 * raw > wanted
+    return sum(receipt.size for receipt in receipts) / raw if is_alike else None
 
 
 def _index_bytes(state: DatasetState) -> int:

@@ -109,14 +109,16 @@ class DatasetState:
 
     def removal_logs(self) -> list[Path]:
         """The deletion and merge logs that count. It is an error when one that was downloaded is lost."""
-        current = self.logs.current()
-        downloaded = self.ledger.logs if self.ledger and not self.ledger.switching else ()
-        if lost := [path for path in downloaded if path not in current]:
+        if lost := self.lost_logs():
             raise LostLogError(
                 f"The log {lost[0]} is gone, and deleted or merged records would come back without it. "
                 f"Fetch it again, by an update with {option('source')}."
             )
-        return list(current.values())
+        return list(self.logs.current().values())
+
+    def lost_logs(self) -> list[str]:
+        downloaded = self.ledger.logs if self.ledger and not self.ledger.switching else ()
+        return sorted(set(downloaded) - self.logs.current().keys()) if downloaded else []
 
     def unlisted_raw(self) -> list[str]:
         """Raw files that the manifest does not list, as a sync without `--delete` leaves them."""

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.mirror import update
+from snapshot_assets.mirror import room
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.convert.helpers import table
 from snapshot_assets_tests.support import (
@@ -53,7 +53,7 @@ def test_a_full_disk(release, tmp_path, monkeypatch):
     with small_disk(tmp_path / "disk", raw_mb * 1.1) as resize:
         root = copy_writable(release / "raw", tmp_path / "disk" / "root")
         assert "needs about" in cli("convert", "--root-dir", root, exit_code=1).stderr
-        monkeypatch.setattr(update, "require_space", lambda *_: None)
+        monkeypatch.setattr(room, "require_space", lambda *_: None)
         resize(raw_mb * 1.4)
         assert "Free some disk space" in cli("convert", "--root-dir", root, exit_code=1).stderr
         resize(raw_mb * 3)

@@ -14,7 +14,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import StaleIndexError
-from snapshot_assets.mirror import update
+from snapshot_assets.mirror import room
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.mirror.releases import files_of, raw, refusal, report
 from snapshot_assets_tests.support import PROGRAM, add_files, kill_after, part, small_disk, wait_for, work
@@ -114,14 +114,14 @@ def with_a_new_field(root, source):
 
 @pytest.mark.parametrize("command", [["verify_convert"], ["schema", "--adopt"]])
 def test_a_full_disk_while_verifying_or_adopting(tmp_path, releases, command, monkeypatch):
-    monkeypatch.setattr(update, "require_space", lambda *_: None)
+    monkeypatch.setattr(room, "require_space", lambda *_: None)
     clean = with_a_new_field(tmp_path / "clean", releases[0][0])
     root, filler = tmp_path / "disk" / "root", tmp_path / "disk" / "filler"
     with small_disk(root.parent, 40):
         shutil.copytree(clean, root)
-        for room in (0, 60_000) if "--adopt" in command else (0,):
+        for spare in (0, 60_000) if "--adopt" in command else (0,):
             with contextlib.suppress(OSError):
-                filler.write_bytes(bytes(shutil.disk_usage(root).free - room))
+                filler.write_bytes(bytes(shutil.disk_usage(root).free - spare))
             assert "Free some" in refusal(command[0], root, *command[1:])
             filler.unlink()
         for place in (root, clean):

@@ -14,7 +14,8 @@ import snapshot_assets as sa
 from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.paths import Root
 from snapshot_assets.mirror.file import process_file
-from snapshot_assets.mirror.update import begin_update, finish_update
+from snapshot_assets.mirror.finish import finish_update
+from snapshot_assets.mirror.update import begin_update
 from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.survey import State, survey
 from snapshot_assets_tests.mirror.releases import (
