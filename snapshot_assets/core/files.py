@@ -37,10 +37,14 @@ def remove_partials(folder: Path, prefix: str = "") -> None:
 
 def publish(partial: Path, target: Path) -> None:
     """Give a finished file its name, once its bytes would survive a power cut."""
-    with partial.open("rb+") as file:
-        os.fsync(file.fileno())
+    sync_file(partial)
     partial.replace(target)
     sync_folder(target.parent)
+
+
+def sync_file(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,8 +1,15 @@
-"""A result of several files, in a folder that may also hold files of the user's own."""
+"""Puts a result of one or more files in place, in a folder that may also hold files of the user's own.
 
+Every result is first written in a hidden folder. `placing` then moves it in, and leaves nothing else behind.
+An `OwnedFolder` also keeps a list of its files, so that a later result replaces exactly those.
+"""
+
+import filecmp
+import glob
 import itertools
-from collections.abc import Collection
-from contextlib import suppress
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +18,94 @@ import msgspec
 
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.remedies import option
 
 FORMAT = 1
+
+
+@contextmanager
+def staging_for(target: Path) -> Iterator[Path]:
+    """An empty hidden folder beside `target`. It goes afterwards, as do those that killed runs left."""
+    files.remove_partials(target.parent, f"{target.name}.")
+    staging = files.partial_path(target)
+    try:
+        staging.mkdir()
+        yield staging
+    except OSError as error:
+        if staging.name in str(error.filename):
+            error.filename = str(target)
+        raise
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def placing(target: Path, overwrite: bool, earlier: Collection[Path] = ()) -> Iterator[Path]:
+    """Yield the path to write `target` at. It, and any files written beside it, then take their places.
+
+    They replace `earlier`, the files of an earlier result. Without `overwrite`, only files that are the same
+    as the new ones may be there, which is what a kill between two renames leaves.
+    """
+    with staging_for(target) as staging:
+        yield staging / target.name
+        names = _synced(staging, "*", last=target.name)
+        for path in () if overwrite else sorted({*earlier, *(target.with_name(name) for name in names)}):
+            staged = staging / path.name
+            if path.exists() and not (staged.exists() and filecmp.cmp(path, staged, shallow=False)):
+                raise exists_already(path)
+        # Files of two results must never pass for one, but a single file is replaced in one step.
+        replaced = dict.fromkeys([*reversed(names), *(path.name for path in earlier)])
+        _move_in(staging, target.parent, names, replaced if len(replaced) > 1 else ())
+
+
+def exists_already(path: Path) -> InputError:
+    return InputError(
+        f"{path} exists already. Replace it with {option('overwrite', True)}, or choose another name."
+    )
+
+
+def _synced(staging: Path, pattern: str, last: str) -> list[str]:
+    """The staged files, in the order in which they arrive, once they would survive a power cut."""
+    staged = (path.relative_to(staging).as_posix() for path in staging.rglob(pattern) if path.is_file())
+    names = sorted(staged, key=lambda n: (n == last, n))
+    for name in names:
+        files.sync_file(staging / name)
+    return names
+
+
+def _move_in(staging: Path, folder: Path, names: Sequence[str], replaced: Collection[str]) -> None:
+    """Remove the files that are replaced, and rename the staged ones in order. It needs no space."""
+    for name in replaced:
+        (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for emptied in Path(name).parents[:-1]:
+                (folder / emptied).rmdir()
+    for stage in (names[:-1], names[-1:]):  # the last says that the others are there
+        for name in stage:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).replace(folder / name)
+        for below in {below for name in stage for below in Path(name).parents}:
+            files.sync_folder(folder / below)
+
+
+def swap_folder(staging: Path, finished: Path, target: Path) -> None:
+    """Give the folder `finished`, which lies in a staging folder beside `target`, its place."""
+    finished.rename(whole := staging / "whole")
+    try:
+        if target.exists():
+            shutil.copymode(target, whole)
+            target.rename(staging / "old")
+    finally:
+        if not target.exists():
+            whole.rename(target)
+    files.sync_folder(target.parent)
+
+
+def finish_swap(beside: Path, target: Path) -> None:
+    """Finish a swap in `staging_for(beside)` that a kill stopped between its two renames."""
+    for whole in beside.parent.glob(f".{glob.escape(beside.name)}.*.partial/whole"):
+        if not target.exists() and whole.with_name("old").exists():
+            whole.rename(target)
 
 
 class Listing(msgspec.Struct, frozen=True):
@@ -60,13 +153,11 @@ class OwnedFolder:
 
         A file with a suffix in `editable` that was changed since is kept under a new name, with a warning.
         """
-        staged = (path for path in self.staging.rglob("[!.]*") if path.is_file())
-        names = sorted((p.relative_to(self.staging).as_posix() for p in staged), key=lambda n: (n == last, n))
+        names = _synced(self.staging, "[!.]*", last)
         self.refuse_others([self.path / name for name in names])
-        hashes: dict[str, str | None] = {}
-        for name in names:
-            files.publish(self.staging / name, self.staging / name)  # on disk before the listing names it
-            hashes[name] = files.hash_file(self.staging / name) if Path(name).suffix in editable else None
+        hashes = {n: files.hash_file(self.staging / n) if Path(n).suffix in editable else None for n in names}
+        for folder in {(self.staging / name).parent for name in names}:
+            files.sync_folder(folder)  # on disk before the listing names them
         warnings = [
             self._set_aside(path)
             for name, written in self._ours().items()
@@ -84,15 +175,9 @@ class OwnedFolder:
         if new is None:
             return False
         waiting = [name for name in new.files if (self.staging / name).exists()]
-        for name in [*waiting[-1:], *(self._ours().keys() - new.files.keys())]:
-            (self.path / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                for folder in Path(name).parents[:-1]:
-                    (self.path / folder).rmdir()
-        for name in waiting:
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.staging / name).replace(self.path / name)
-        (self.state / "publishing.json").replace(self.state / "published.json")
+        replaced = [*waiting[-1:], *(self._ours().keys() - new.files.keys())]
+        _move_in(self.staging, self.path, waiting, replaced)
+        files.publish(self.state / "publishing.json", self.state / "published.json")
         return True
 
     def _ours(self) -> dict[str, str | None]:

@@ -1,6 +1,5 @@
 """One build of one dataset's index: shards, then tables, then the catalog."""
 
-import os
 import secrets
 import shutil
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from snapshot_assets.core.files import hash_file, sync_folder
+from snapshot_assets.core.files import hash_file, sync_file, sync_folder
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.threads import in_order
 from snapshot_assets.index.budget import Budget
@@ -30,11 +29,6 @@ from snapshot_assets.state.survey import DatasetState, State
 
 class DamagedSourcesError(Exception):
     """Its argument says, by raw path, why files could not be read."""
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
 
 
 class Builder:
@@ -97,7 +91,7 @@ class Builder:
                     continue
                 shards += result
                 for shard in result:
-                    _sync(shard.path)
+                    sync_file(shard.path)
                 read |= {span.file.path} if was_read else set()
                 advance(1)
         if unreadable:
@@ -132,7 +126,7 @@ class Builder:
 
         def keep(table: Table, written: Sequence[Part]) -> None:
             for part in written:
-                _sync(self.folder / part.name)
+                sync_file(self.folder / part.name)
                 tables[table].append(part)
 
         keep(Table.SURVIVORS, removals.survivors.parts)
@@ -148,7 +142,7 @@ class Builder:
                         merger.hidden.add(merged.hidden)
                         advance(merged.keys)
         merger.hidden.write(hidden := self.places.hidden(self.generation))
-        _sync(hidden)
+        sync_file(hidden)
         return Catalog(
             fingerprint=found.status.fingerprint,
             generation=self.generation,

@@ -11,7 +11,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.opencitations import meta_csv
-from snapshot_assets.opencitations.output import Output
+from snapshot_assets.opencitations.output import Destination
 from snapshot_assets.opencitations.works import FIELDS, metadata_rows, write_rows
 from snapshot_assets.query.extract import ExtractReport, extract
 from snapshot_assets.query.resolve_identifiers import Identifiers
@@ -54,7 +54,7 @@ def export_meta(
     top: int | None = None,
 ) -> MetaExportReport:
     """Write a snowball's works and the citations between them, each in a folder of its own."""
-    folder, target = Path(snowball_dir).expanduser(), Output.at(output)
+    folder, target = Path(snowball_dir).expanduser(), Destination.at(output)
     target.require_apart_from(folder)
     layout.refuse_own_file(folder, target.path)
     ranking = read_ranking(folder)

@@ -1,6 +1,5 @@
 """Outputs that appear whole, and never replace a file that this package did not write."""
 
-import glob
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -10,20 +9,21 @@ from pathlib import Path
 
 from snapshot_assets.core import files, progress
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.publish import OwnedFolder
+from snapshot_assets.core.publish import OwnedFolder, finish_swap, staging_for, swap_folder
+from snapshot_assets.core.remedies import option
 
 STATE = ".snapshot-assets"
 
 
 @dataclass(frozen=True)
-class Output:
+class Destination:
     """A folder of our own, or a CSV file and its companions in a folder that others use too."""
 
     path: Path
     is_file: bool
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "Output":
+    def at(cls, path: str | os.PathLike[str]) -> "Destination":
         path = Path(path).expanduser()
         return cls(path.resolve(), path.suffix.lower() == ".csv" and not path.is_dir())
 
@@ -52,26 +52,18 @@ class Output:
         lock = place / f".{name}.lock"
         with files.locked(lock, busy=f"Another command is writing {self.path}. Wait for it to end."):
             try:
-                self._tidy(place, name)
+                finish_swap(place / name, self.path)
                 # A run that was killed while its files were arriving is simply run again.
                 interrupted = self._owned(self.folder).recover()
                 self._require_room(overwrite or interrupted, will_write)
-                work = files.partial_path(place / name)
-                (work / "new").mkdir(parents=True)
-                yield work / "new"
-                with progress.phase("Putting the output in place"):
-                    self._publish(work, last)
+                with staging_for(place / name) as work:
+                    (work / "new").mkdir()
+                    yield work / "new"
+                    with progress.phase("Putting the output in place"):
+                        self._publish(work, last)
             finally:
-                self._tidy(place, name)
                 with suppress(OSError):
                     lock.unlink()
-
-    def _tidy(self, place: Path, name: str) -> None:
-        """Finish a swap that stopped between its two renames, and remove all other unfinished work."""
-        for old in place.glob(f".{glob.escape(name)}.*.partial/old"):
-            if not self.path.exists() and old.with_name("whole").exists():
-                old.with_name("whole").rename(self.path)
-        files.remove_partials(place, name)
 
     def _owned(self, folder: Path) -> OwnedFolder:
         return OwnedFolder(folder, folder / (f".{self.path.name}{STATE}" if self.is_file else STATE))
@@ -101,23 +93,22 @@ class Output:
         if in_the_way := [name for name in others if will_write(name)]:
             raise InputError(
                 f"{self.folder / min(in_the_way)} already exists. snapshot-assets did not write it, so even "
-                "--overwrite leaves it alone. Move it away, or choose another output."
+                f"{option('overwrite', True)} leaves it alone. Move it away, or choose another output."
             )
         visible = not self.is_file and any(not name.startswith(".") for name in others)
         if (ours or visible) and not overwrite:
-            raise InputError(f"{self.path} already exists. Choose another output, or add --overwrite.")
+            raise InputError(
+                f"{self.path} already exists. Choose another output, or add {option('overwrite', True)}."
+            )
 
     def _publish(self, work: Path, last: str) -> None:
         """Swap the whole folder, unless it holds other people's files or is a mount point."""
         swap = not self.is_file and self._can_rename() and not self._present()[1]
-        owned = self._owned(work / "whole" if swap else self.folder)
+        owned = self._owned(work / "next" if swap else self.folder)
         owned.state.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(owned.staging, ignore_errors=True)
         (work / "new").rename(owned.staging)
         owned.publish(last=last, about={})
         shutil.rmtree(owned.staging)
         if swap:
-            if self.path.exists():
-                shutil.copymode(self.path, owned.path)
-                self.path.rename(work / "old")
-            owned.path.rename(self.path)
+            swap_folder(work, owned.path, self.path)

@@ -12,7 +12,7 @@ from snapshot_assets.core.paths import StrPath
 from snapshot_assets.opencitations.backend import Backend
 from snapshot_assets.opencitations.classify_rows import Sieve
 from snapshot_assets.opencitations.meta_csv import COLUMNS
-from snapshot_assets.opencitations.output import Output
+from snapshot_assets.opencitations.output import Destination
 from snapshot_assets.opencitations.reader import Reader, input_files
 from snapshot_assets.opencitations.report import PreprocessReport
 from snapshot_assets.opencitations.writers import DroppedRows, KeptRows, Layout
@@ -45,7 +45,7 @@ def preprocess(
     `redis_port`. The output is `0.csv`, `1.csv`… of 3,000 rows, or one file with `single_file` or where
     `output` ends in `.csv`.
     """
-    target = Output.at(output)
+    target = Destination.at(output)
     layout = _layout(target, rows_per_file, single_file, subfolders)
     if not 1 <= workers <= MOST_WORKERS:
         raise InputError(f"--workers must be from 1 to {MOST_WORKERS}.")
@@ -70,7 +70,7 @@ def preprocess(
     return _run(Path(input_dir).expanduser(), target, layout, backend, workers, overwrite)
 
 
-def _layout(target: Output, rows_per_file: int | None, single_file: bool, subfolders: bool) -> Layout:
+def _layout(target: Destination, rows_per_file: int | None, single_file: bool, subfolders: bool) -> Layout:
     if single_file or target.is_file:
         if rows_per_file is not None or subfolders:
             flag = "--subfolders" if subfolders else "--rows-per-file"
@@ -82,7 +82,7 @@ def _layout(target: Output, rows_per_file: int | None, single_file: bool, subfol
 
 
 def _run(
-    source: Path, target: Output, layout: Layout, backend: Backend | None, workers: int, overwrite: bool
+    source: Path, target: Destination, layout: Layout, backend: Backend | None, workers: int, overwrite: bool
 ) -> PreprocessReport:
     reader, sieve = Reader(input_files(source)), Sieve(backend, workers)
     _require_apart(source, reader, target)
@@ -129,7 +129,7 @@ def _run(
     )
 
 
-def _require_apart(source: Path, reader: Reader, target: Output) -> None:
+def _require_apart(source: Path, reader: Reader, target: Destination) -> None:
     for path in (source, reader.files[0].parent, *(file for file in reader.files if file.is_symlink())):
         target.require_apart_from(path)
     if target.is_file and source.is_dir() and target.folder == reader.files[0].parent.resolve():
@@ -138,7 +138,7 @@ def _require_apart(source: Path, reader: Reader, target: Output) -> None:
         )
 
 
-def _warnings(sieve: Sieve, target: Output, written: list[str]) -> list[str]:
+def _warnings(sieve: Sieve, target: Destination, written: list[str]) -> list[str]:
     warnings = []
     if sieve.malformed_rows:
         warnings.append(

@@ -47,7 +47,7 @@ class KeptRows:
         if self.names:
             # A full file goes to the disk now, so that publishing need not wait for all of them.
             full = self._folder / self.names[-1]
-            self._flushes.append(self._flusher.submit(files.publish, full, full))
+            self._flushes.append(self._flusher.submit(files.sync_file, full))
         self.names.append(self._layout.name(len(self.names)))
         path = self._folder / self.names[-1]
         path.parent.mkdir(exist_ok=True)

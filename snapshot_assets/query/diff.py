@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from snapshot_assets.core.arrays import Ints, Mask
 from snapshot_assets.core.duck import connect, literal, parquet_scan, spill_folder
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import atomic_file, remove_partials
 from snapshot_assets.core.identifiers import LETTERS, OPENALEX
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import phase
+from snapshot_assets.core.publish import placing
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.index.catalog import Table
@@ -85,9 +85,8 @@ def compare(
                     counts[after.name] = _compare(connection, before, after, Path(scratch))
             views.confirm()
             if target:
-                remove_partials(target.parent, f"{target.name}.")
                 labels = labels_of(list(views.sources.values())) | {"release": new.name, "old": old.name}
-                with atomic_file(target) as path:
+                with placing(target, overwrite) as path:
                     result = connection.sql("SELECT id, change FROM changes ORDER BY id")
                     copy_result(connection, result, path, kind, labels)
     except duckdb.Error as error:

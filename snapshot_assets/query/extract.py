@@ -1,7 +1,6 @@
 """Writes the records that identifiers name to a file."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -11,8 +10,8 @@ import pyarrow as pa
 
 from snapshot_assets.core.arrays import distinct, firsts
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.files import atomic_file, remove_partials
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.publish import placing
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.index.release import labels_of, open_release
@@ -109,18 +108,16 @@ def extract(
     for path in [*files, *([missing_file] if missing else [])]:
         if ids_file and _same_file(path, ids_file):
             raise InputError(f"{path} is the file of IDs. Choose another output.")
-        refuse_to_replace(path, opened.root, overwrite)
+        # The others may be what a kill left, which `placing` tells.
+        refuse_to_replace(path, opened.root, overwrite or path != max(files))
 
-    with ExitStack() as stack:  # nothing takes its name until everything is written
+    is_ours = missing_file.is_file() and not (ids_file and _same_file(missing_file, ids_file))
+    with placing(target, overwrite, [missing_file] if overwrite and is_ours else []) as staged:
         for path, group in files.items():
-            remove_partials(path.parent, f"{path.name}.")
-            tables = chain.from_iterable(selection.tables(workers) for selection in group)
-            write(tables, stack.enter_context(atomic_file(path)))
+            write(chain.from_iterable(s.tables(workers) for s in group), staged.with_name(path.name))
         if missing:
             lines = "".join(f"{' '.join(text.splitlines())}\n" for text in missing)
-            stack.enter_context(atomic_file(missing_file)).write_text(lines, encoding="utf-8")
-    if overwrite and not missing and not (ids_file and _same_file(missing_file, ids_file)):
-        missing_file.unlink(missing_ok=True)
+            staged.with_name(missing_file.name).write_text(lines, encoding="utf-8")
 
     warnings += notes
     if missing:

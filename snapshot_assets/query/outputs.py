@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from snapshot_assets.core.duck import identifier, literal
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root
+from snapshot_assets.core.publish import exists_already
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.text import printable
 
@@ -41,7 +42,7 @@ def refuse_to_replace(path: Path, root: Root, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass {option('overwrite', True)}.")
+        raise exists_already(path)
 
 
 def column_names(result: "DuckDBPyRelation") -> tuple[str, ...]:

@@ -14,9 +14,9 @@ import msgspec
 
 from snapshot_assets.core.duck import connect
 from snapshot_assets.core.errors import InputError, LimitError, SnapshotError
-from snapshot_assets.core.files import atomic_file, remove_partials
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import phase
+from snapshot_assets.core.publish import placing
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.index.release import Release
@@ -121,8 +121,7 @@ def run_query(
                     result = connection.sql("SELECT true AS success LIMIT 0")
                 facts: dict[str, Any] = {"columns": column_names(result)}
                 if target:
-                    remove_partials(target.parent, f"{target.name}.")
-                    path = stack.enter_context(atomic_file(target))
+                    path = stack.enter_context(placing(target, overwrite))
                     count = copy_result(connection, result, path, kind, views.labels)
                     facts |= {"output": str(target), "row_count": count}
                 elif output:

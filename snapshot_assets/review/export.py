@@ -1,14 +1,12 @@
 """A snowball in another format."""
 
-import filecmp
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
-from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.publish import exists_already, placing
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.review.citations import (
@@ -97,19 +95,9 @@ def export(
     earlier = _earlier_export(folder, target, format, overwrite)
     ranking = read_ranking(folder)
     chosen = ranking.chosen(keypapers or format in OF_THE_WHOLE_SEARCH, direction, top)
-    files.remove_partials(target.parent, f"{target.name}.")
-    staging = files.partial_path(target)
-    try:
-        staging.mkdir()
-        with ranked_works(ranking, chosen, staging) as works:
-            WRITERS[format](works, staging / target.name)
-        written = _publish(sorted(staging.iterdir()), target.parent, earlier, overwrite)
-    except OSError as error:
-        if staging.name in str(error.filename):
-            error.filename = str(target)
-        raise
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    with placing(target, overwrite, earlier) as path, ranked_works(ranking, chosen, path.parent) as works:
+        WRITERS[format](works, path)
+    written = [target] if target.exists() else ris_parts(target)
     retracted, duplicates = ranking.flagged(chosen)
     return ExportReport(
         format=format,
@@ -138,26 +126,7 @@ def _earlier_export(folder: Path, target: Path, format: str, overwrite: bool) ->
         raise InputError(f"{target} is a folder. Name a file, such as {target / 'works.ris'}.")
     layout.refuse_own_file(folder, target)
     parts = ris_parts(target) if format == "ris" else {}
-    # Too few parts are what a kill leaves. `_publish` checks that they are this export's.
+    # Too few parts are what a kill leaves. `placing` checks that they are this export's.
     if not overwrite and (target.exists() or len(parts) in parts.values()):
-        raise _in_the_way(target if target.exists() else min(parts))
+        raise exists_already(target if target.exists() else min(parts))
     return {*parts, *[target] * target.exists()}
-
-
-def _publish(staged: list[Path], folder: Path, earlier: set[Path], overwrite: bool) -> list[Path]:
-    targets = {folder / path.name: path for path in staged}
-    for path in sorted(earlier | set(filter(Path.exists, targets))) if not overwrite else ():
-        if path not in targets or not filecmp.cmp(path, targets[path], shallow=False):
-            raise _in_the_way(path)
-    # Parts of two exports must never pass for one.
-    for path in earlier - (targets.keys() if len(targets) == 1 else set()):
-        path.unlink()
-    for target, path in targets.items():
-        files.publish(path, target)
-    return list(targets)
-
-
-def _in_the_way(path: Path) -> InputError:
-    return InputError(
-        f"{path} exists already. Replace it with {option('overwrite', True)}, or choose another name."
-    )

@@ -12,7 +12,7 @@ from snapshot_assets.core import progress
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.publish import OwnedFolder
 from snapshot_assets.opencitations import reader
-from snapshot_assets.opencitations.output import Output
+from snapshot_assets.opencitations.output import Destination
 from snapshot_assets_tests.opencitations.generated import write_input
 from snapshot_assets_tests.opencitations.servers import load_redis, oc_meta_command
 from snapshot_assets_tests.opencitations.tables import (
@@ -162,7 +162,7 @@ def test_an_earlier_output_stays_until_a_new_one_is_whole(tmp_path, source, outp
     place = tmp_path / "place"
     sa.preprocess(source, place / output, no_lookup=True)
     before = contents(place)
-    with pytest.raises(InputError, match="add --overwrite"):
+    with pytest.raises(InputError, match="add overwrite=True"):
         sa.preprocess(source, place / output, no_lookup=True)
     with pytest.raises(InputError, match="line 2"):
         sa.preprocess(
@@ -235,7 +235,7 @@ def test_a_swap_that_stops_halfway_loses_nothing(tmp_path, source, monkeypatch):
 
 def test_two_commands_do_not_write_one_output(tmp_path, source):
     with (
-        Output.at(tmp_path / "out").staged(False, "", bool),
+        Destination.at(tmp_path / "out").staged(False, "", bool),
         pytest.raises(InputError, match="Another command"),
     ):
         sa.preprocess(source, tmp_path / "out", no_lookup=True)
