@@ -7,8 +7,19 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-TOPICS = ["convert", "fetch", "index", "mirror", "snowball", "review", "preprocess", "orchestration"]
-SHARES = {"tiny": 0.01, "small": 0.1, "large": 1.0}
+TOPICS = [
+    "convert",
+    "sources",
+    "laptop",
+    "fetch",
+    "index",
+    "mirror",
+    "snowball",
+    "review",
+    "preprocess",
+    "orchestration",
+]
+SHARES = {"tiny": 0.01, "small": 0.1, "medium": 0.5, "large": 1.0}
 HEADER = "| Job | Through | Input | Seconds | Peak MB | Baseline seconds | Baseline MB | Speed-up | Goal |"
 
 

@@ -71,15 +71,14 @@ def copy_parquet(source, parquet):
 
 
 def on_files(step, root, dataset, output, workers="1"):
-    """A step on each raw file of a root that we have converted, with the columns that we gave it."""
+    """A step on each raw file of a root, with the columns that we gave it if we have converted it."""
     from concurrent.futures import ThreadPoolExecutor
 
-    record = json.loads(
-        (Path(root) / "openalex-snapshot_metadata" / "datasets" / f"{dataset}.json").read_text()
-    )
+    record = Path(root) / "openalex-snapshot_metadata" / "datasets" / f"{dataset}.json"
+    columns = json.loads(record.read_text())["columns"] if record.exists() else None
     steps = {
-        "convert": lambda raw, parquet: convert_reference(raw, parquet, record["columns"]),
-        "copy": lambda raw, parquet: convert_reference(raw, parquet, record["columns"], enrich=False),
+        "convert": lambda raw, parquet: convert_reference(raw, parquet, columns),
+        "copy": lambda raw, parquet: convert_reference(raw, parquet, columns, enrich=False),
         "copy-parquet": copy_parquet,
         "verify": verify_reference,
     }

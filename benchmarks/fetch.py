@@ -17,7 +17,8 @@ from benchmarks import baselines
 from benchmarks.harness import Row, call, command
 from snapshot_assets.core.duck import parquet_scan
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.parquet.rows import fetch_rows
+from snapshot_assets.parquet.rows import fetch_rows, read_rows
+from snapshot_assets.parquet.writer import ParquetSink
 
 FEW_COLUMNS = "id,doi,title,publication_year,type,cited_by_count"
 AGGREGATES = {
@@ -42,7 +43,7 @@ def run(bench):
     folder = bench.cached("fetch", make)
     both = [folder / "ours.parquet", folder / "theirs.parquet"]
 
-    def fetched(rows, files, cores, rounds=1, columns="*"):
+    def fetched(rows, files, cores, columns="*", attempt=0):
         return [
             call(
                 fetch,
@@ -51,18 +52,26 @@ def run(bench):
                 works,
                 rows,
                 files,
-                rounds,
                 columns,
-                bench.seed,
+                bench.seed + attempt,
                 cores=cores,
             ).inner()
             for path in both
         ]
 
-    one_file = f"3 of {works:,} works, 1 core"
-    yield Row("fetch whole records", "Python", one_file, *fetched(3, 1, 1, rounds=7), "20x")
-    yield Row("fetch 6 columns", "Python", one_file, *fetched(3, 1, 1, rounds=7, columns=FEW_COLUMNS))
-    rows, files = bench.scaled(310), bench.scaled(120)
+    def first_fetch(columns):
+        rounds = [fetched(3, 1, 1, columns, attempt) for attempt in range(5)]
+        return [sorted(side, key=lambda timing: timing.seconds)[2] for side in zip(*rounds, strict=True)]
+
+    one_file = f"3 of {works:,} works, first in a process, 1 core"
+    yield Row("fetch whole records", "Python", one_file, *first_fetch("*"), "25x")
+    yield Row("fetch 6 columns", "Python", one_file, *first_fetch(FEW_COLUMNS))
+    files = bench.scaled(2500)
+    ours = call(one_from_each, both[0], bench.scratch("small"), files, cores=1).inner()
+    yield Row(
+        "fetch whole records", "Python", f"1 from each of {files:,} files of 40, CPU", ours, goal="under 7 s"
+    )
+    rows, files = bench.scaled(62), bench.scaled(24)
     yield Row(
         "fetch whole records", "Python", f"{rows} from {files} files, 2 cores", *fetched(rows, files, 2), "8x"
     )
@@ -75,8 +84,18 @@ def run(bench):
         yield Row(f"DuckDB aggregate: {name}", "Python", f"{works:,} works, {sizes}, 1 core", *timings, "1x")
 
 
-def fetch_ours(path, rows, columns):
-    return sum(map(len, fetch_rows([(path, rows)], None if columns == "*" else columns.split(","))))
+def one_from_each(path, folder, files):
+    """Prints the CPU seconds. Fifty different small files stand under all the names."""
+    table, paths = read_rows(Path(path), range(2000)), [Path(folder) / str(n) for n in range(int(files))]
+    for number, small in enumerate(paths):
+        if number < 50:
+            with ParquetSink(small, table.schema) as sink:
+                sink.write(table.slice(40 * number, 40))
+        else:
+            os.link(paths[number % 50], small)
+    started = time.process_time()
+    assert sum(map(len, fetch_rows((small, [n % 40]) for n, small in enumerate(paths)))) == len(paths)
+    print(time.process_time() - started)
 
 
 def fetch_theirs(connection, path, rows, columns):
@@ -88,31 +107,21 @@ def fetch_theirs(connection, path, rows, columns):
         return sum(map(len, cursor.sql(query).to_arrow_reader(8192)))
 
 
-def fetch(path, links, works, rows, files, rounds, columns, seed):
-    """Prints the median seconds of some rounds, after one row of another link has warmed the libraries."""
+def fetch(path, links, works, rows, files, columns, seed):
+    """Prints the seconds that a process takes for its first rows, once it has imported what it needs."""
     random, cores = np.random.default_rng(int(seed)), len(os.sched_getaffinity(0))
-    connection = duckdb.connect(config={"threads": cores})
-
-    def read(link, wanted):
-        if Path(path).stem == "ours":
-            return fetch_ours(link, wanted, columns)
-        return fetch_theirs(connection, link, wanted, columns)
-
-    def linked(name):
-        os.link(path, link := Path(links) / f"{name}.parquet")
-        return link
-
-    read(linked("warm-up"), np.array([0]))
-    seconds = []
-    for attempt in range(int(rounds)):
-        shares = [len(share) for share in np.array_split(range(int(rows)), int(files))]
-        wanted = [np.sort(random.choice(int(works), share, replace=False)) for share in shares]
-        paths = [linked(f"{attempt}-{number}") for number in range(int(files))]
-        started = time.perf_counter()
+    connection, requests = duckdb.connect(config={"threads": cores}), []
+    for number, share in enumerate(np.array_split(range(int(rows)), int(files))):
+        os.link(path, link := Path(links) / f"{number}.parquet")
+        requests.append((link, np.sort(random.choice(int(works), len(share), replace=False))))
+    started = time.perf_counter()
+    if Path(path).stem == "ours":
+        found = sum(map(len, fetch_rows(requests, None if columns == "*" else columns.split(","), cores)))
+    else:
         with ThreadPoolExecutor(cores) as threads:
-            assert sum(threads.map(read, paths, wanted)) == int(rows)
-        seconds.append(time.perf_counter() - started)
-    print(statistics.median(seconds))
+            found = sum(threads.map(lambda request: fetch_theirs(connection, *request, columns), requests))
+    print(time.perf_counter() - started)
+    assert found == int(rows)
 
 
 def aggregate(path, select):

@@ -1,9 +1,9 @@
 """Excerpts: copies of the pages that hold some rows, which Arrow decodes as a Parquet file in memory."""
 
-import mmap
+import os
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -21,6 +21,8 @@ FEW_ROWS = 8
 """Up to here, copying slices is quicker than `take`, which is also slow to import."""
 NEAR_BYTES = 32 << 10
 """Pages that are this close are asked of the disk together."""
+TURN_BYTES = 256 << 10
+"""About this much of an excerpt is decoded at once."""
 _PLAIN_SIZE_AT = 3
 """Where a page's header gives its size before compression."""
 
@@ -63,12 +65,12 @@ class _Cut(NamedTuple):
 class Excerpt:
     """The pages of one row group that hold some rows."""
 
-    def __init__(self, file: mmap.mmap, selection: Selection, group: Group, rows: Ints) -> None:
+    def __init__(self, file: pa.NativeFile, selection: Selection, group: Group, rows: Ints) -> None:
         self.selection, self.rows = selection, len(rows)
         self.cuts: dict[int, _Cut] = {}
         self.chunks = np.zeros((3, len(selection.is_chosen)), np.int64)
         """For each leaf: its codec, and the size and start of its pages in `content`."""
-        wanted, order = [], []
+        wanted = []
         for band in group.bands:
             leaves = selection.leaves_of(band.columns)
             if not (chosen := selection.is_chosen[leaves]).any():
@@ -86,28 +88,33 @@ class Excerpt:
             pages, leaves = pages.compress(chosen, axis=0), leaves[chosen]
             self.chunks[0, leaves], self.chunks[1, leaves] = band.codec, pages["size"].sum(axis=1)
             wanted.append(pages.tobytes())
-            order.append(leaves)
-        leaves, pages = np.concatenate(order), np.frombuffer(b"".join(wanted), PAGE)
-        self.chunks[2, leaves] = self.chunks[1, leaves].cumsum() - self.chunks[1, leaves]
+        self.chunks[2] = self.chunks[1].cumsum() - self.chunks[1]
+        pages = np.frombuffer(b"".join(wanted), PAGE)
         pages = pages.compress(pages["size"] > 0)
-        starts, sizes = pages["start"], pages["size"].astype(np.int64)
-        _prefetch(file, starts, ends := starts + sizes)
-        copies = [file[low:high] for low, high in zip(starts.tolist(), ends.tolist(), strict=True)]
-        if list(map(page_hash, copies)) != pages["hash"].tolist():
+        pages = pages.take(pages["start"].argsort())  # the order of the leaves
+        edges = np.cumsum([0, *pages["size"].tolist()])
+        self.content = _copy(file, pages["start"], pages["start"] + pages["size"])
+        view = memoryview(self.content)
+        if [page_hash(view[low:high]) for low, high in pairwise(edges.tolist())] != pages["hash"].tolist():
             raise DamageError("a page is damaged")
-        self.content = b"".join(copies)
-        self.plain_bytes = int(thrift.counts_at(self.content, sizes.cumsum() - sizes + _PLAIN_SIZE_AT).sum())
+        self.plain_bytes = int(thrift.counts_at(self.content, edges[:-1] + _PLAIN_SIZE_AT).sum())
 
 
-def _prefetch(file: mmap.mmap, starts: Ints, ends: Ints) -> None:
-    """Have the disk work on all the reads at once, where the system can be told so."""
-    if hasattr(mmap, "MADV_WILLNEED"):
-        starts, ends = np.sort(starts) // mmap.PAGESIZE * mmap.PAGESIZE, np.sort(ends)
-        apart = starts[1:] - ends[:-1] > NEAR_BYTES
-        lows, highs = [starts[0], *starts[1:][apart].tolist()], [*ends[:-1][apart].tolist(), ends[-1]]
-        with suppress(ValueError):  # a page beyond the end, which its hash will tell
-            for low, high in zip(lows, highs, strict=True):
-                file.madvise(mmap.MADV_WILLNEED, low, high - low)
+def _runs(starts: Ints, ends: Ints, gap: int) -> list[tuple[int, int]]:
+    """The start and size of each run of pages that are at most `gap` bytes apart."""
+    is_first = np.concatenate([[True], starts[1:] - ends[:-1] > gap, [True]])
+    firsts = starts[is_first[:-1]]
+    return list(zip(firsts.tolist(), (ends[is_first[1:]] - firsts).tolist(), strict=True))
+
+
+def _copy(file: pa.NativeFile, starts: Ints, ends: Ints) -> bytes:
+    runs = _runs(starts, ends, 0)
+    if not hasattr(os, "posix_fadvise"):
+        return b"".join([file.read_at(size, start) for start, size in runs])
+    number = file.fileno()
+    for start, size in _runs(starts, ends, NEAR_BYTES):  # so that the disk works on all the reads at once
+        os.posix_fadvise(number, start, size, os.POSIX_FADV_WILLNEED)
+    return b"".join([os.pread(number, size, start) for start, size in runs])
 
 
 def decode(excerpts: Sequence[Excerpt]) -> pa.Table:
@@ -131,17 +138,26 @@ def decode(excerpts: Sequence[Excerpt]) -> pa.Table:
         rows = np.frombuffer(b"".join(cut.rows for cut in cuts), np.int64) + firsts
         lengths[-1] = int(rows[-1] - firsts[-1]) + 1  # decoding stops there
         columns = [selection.columns[number] for number in numbers]
-        file[pages_end:] = excerpt_ending(columns, chunks[:, :, selection.leaves_of(numbers)], lengths)
-        taken = _read(file, rows)
-        arrays |= {column.name: values for column, values in zip(columns, taken.columns, strict=True)}
+        own = chunks[:, :, selection.leaves_of(numbers)]
+        file[pages_end:] = excerpt_ending(columns, own, lengths)
+        arrays |= _read(file, columns, own[1].sum(axis=0), rows)
     return pa.Table.from_arrays([arrays[name] for name in selection.schema.names], schema=selection.schema)
 
 
-def _read(file: bytearray, rows: Ints) -> pa.Table | pa.RecordBatch:
-    reader = pq.ParquetReader()
+def _read(file: bytearray, columns: Sequence[Column], sizes: Ints, rows: Ints) -> dict[str, pa.ChunkedArray]:
+    """A few columns at a time, so that each uses the memory of the last. Fresh memory is slow to come by."""
+    reader, arrays = pq.ParquetReader(), {}
     reader.open(pa.BufferReader(file), pre_buffer=False)
-    table = reader.read_all(use_threads=False)
-    if np.array_equal(rows, np.arange(len(table))):
+    ends = np.cumsum([len(column.leaf_types) for column in columns])
+    turns = np.cumsum(sizes)[ends - 1] // TURN_BYTES
+    for first, last in pairwise([0, *ends[:-1][turns[1:] > turns[:-1]].tolist(), ends[-1]]):
+        table = _take(reader.read_all(list(range(first, last)), use_threads=False), rows)
+        arrays |= dict(zip(table.schema.names, table.columns, strict=True))
+    return arrays
+
+
+def _take(table: pa.Table, rows: Ints) -> pa.Table | pa.RecordBatch:
+    if len(rows) == len(table) and np.array_equal(rows, np.arange(len(table))):
         return table
     if len(rows) > FEW_ROWS:
         return table.take(rows)

@@ -1,14 +1,15 @@
 """Reads chosen rows of converted files, touching only the pages that hold them."""
 
-import mmap
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from snapshot_assets.core.arrays import Ints
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.remedies import command
 from snapshot_assets.core.threads import in_order
@@ -24,6 +25,8 @@ TABLE_ROWS = 4096
 DECODED_BYTES = 6 << 20
 """Excerpts are decoded together up to this size. One alone can be a whole segment of the writer's."""
 MOST_JOINED = 128
+WIDE_PAGE_ROWS = 512
+"""A row costs the memory of about this many, which share its pages."""
 MOST_DECODERS = 4
 """Each holds a segment in memory, with a copy of the rows that it takes."""
 
@@ -63,7 +66,7 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _excerpts(path: Path, rows: npt.ArrayLike, columns: Sequence[str] | None) -> Iterator[Excerpt]:
-    """Each lies within one segment, so it fits in memory however wide its rows are."""
+    """Each holds about one segment at most, so it fits in memory however wide its rows are."""
     wanted = np.asarray(rows, np.int64)
     if not len(wanted):
         return
@@ -74,14 +77,26 @@ def _excerpts(path: Path, rows: npt.ArrayLike, columns: Sequence[str] | None) ->
         selection = Selection.of(directory, columns)
         if wanted[-1] >= directory.rows:
             raise DamageError(f"it has {directory.rows:,} rows, so no row {wanted[-1]:,}")
+        first_row = 0
         for group in directory.groups:
-            for end in wanted.searchsorted(group.segment_ends).tolist():
+            for end in _excerpt_ends(wanted, first_row, group.segment_ends):
                 for start in range(done, end, TABLE_ROWS):
-                    # A read for each page would hand the GIL to another thread some 200 times a row.
-                    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-                        excerpt = Excerpt(mapped, selection, group, wanted[start:end][:TABLE_ROWS])
-                    yield excerpt
+                    yield Excerpt(file, selection, group, wanted[start:end][:TABLE_ROWS])
                 done = end
+            first_row = group.segment_ends[-1]
+
+
+def _excerpt_ends(wanted: Ints, first_row: int, segment_ends: list[int]) -> Iterator[int]:
+    """Places in `wanted`. Rows of several segments share an excerpt while their pages would fit in one."""
+    edges, filled = [first_row, *segment_ends], 0.0
+    places = wanted.searchsorted(edges).tolist()
+    for (first, last), (start, end) in zip(pairwise(edges), pairwise(places), strict=True):
+        share = min(1, (end - start) * WIDE_PAGE_ROWS / (last - first))
+        if filled + share > 1:
+            yield start
+            filled = 0
+        filled += share
+    yield places[-1]
 
 
 def _batches(excerpts: Iterable[Excerpt]) -> Iterator[list[Excerpt]]:

@@ -36,6 +36,7 @@ class Paging(NamedTuple):
     rows: int
     codec: str
     dictionary: bool = False
+    level: int = 1
 
 
 # A page costs the writer and every scan some microseconds, and a fetch decodes one page of each leaf.
@@ -46,15 +47,31 @@ COMPACT = Paging(2048, "snappy", dictionary=True)  # open_access, primary_topic,
 THIN = Paging(512, "snappy")  # locations: many leaves with little in each
 BROAD = Paging(512, "zstd")  # titles, authorships, concepts
 BULKY = Paging(128, "zstd")  # abstracts, references
+# For a `screening` file, where size counts for more than speed.
+PROSE, PACKED = Paging(512, "zstd", level=3), Paging(2048, "zstd", dictionary=True)
+PROSE_SHARE, FEW_COLUMNS = 0.2, 40
 
 
-def _paging(values: pa.ChunkedArray, leaves: int) -> Paging:
-    width = values.nbytes / len(values)
+def _paging(values: pa.ChunkedArray, column: Column) -> Paging:
+    width, leaves = values.nbytes / len(values), len(column.leaf_types)
     if width <= 16 and not pa.types.is_nested(values.type):
         return SCALAR
     if width <= 32 or (width <= 320 and pa.types.is_struct(values.type) and leaves <= 12):
         return BROAD if _is_distinct_text(values) else COMPACT
     return THIN if width < 32 * leaves else BROAD if width < 256 * leaves else BULKY
+
+
+def _narrow(pagings: list[Paging], sample: pa.Table) -> list[Paging]:
+    """With few columns, long pages of scalars would be half of a fetch, and one text can fill the file."""
+    is_prose = [
+        paging == BULKY and pa.types.is_string(values.type) and values.nbytes > PROSE_SHARE * sample.nbytes
+        for paging, values in zip(pagings, sample.columns, strict=True)
+    ]
+    coded = PACKED if any(is_prose) else COMPACT
+    return [
+        PROSE if prose else coded if paging.dictionary else paging
+        for paging, prose in zip(pagings, is_prose, strict=True)
+    ]
 
 
 def _is_distinct_text(values: pa.ChunkedArray) -> bool:
@@ -120,7 +137,7 @@ class _OpenBand:
             write_batch_size=1 << 17 if self.paging.dictionary else 1024,
             data_page_version="1.0",
             compression=self.paging.codec,
-            compression_level=1 if self.paging.codec == "zstd" else None,
+            compression_level=self.paging.level if self.paging.codec == "zstd" else None,
             use_dictionary=self.paging.dictionary,
             dictionary_pagesize_limit=DICTIONARY_BYTES,
             write_statistics=ordered,
@@ -200,9 +217,10 @@ class ParquetSink:
         return in_order(work, self._bands, self._threads, ahead=len(self._bands))
 
     def _plan_bands(self, sample: pa.Table) -> list[_OpenBand]:
+        pagings = [_paging(*pair) for pair in zip(sample.columns, self._columns, strict=True)]
         alike: dict[Paging, dict[int, Column]] = {}
-        for number, (column, values) in enumerate(zip(self._columns, sample.columns, strict=True)):
-            alike.setdefault(_paging(values, len(column.leaf_types)), {})[number] = column
+        for number, paging in enumerate(_narrow(pagings, sample) if len(pagings) < FEW_COLUMNS else pagings):
+            alike.setdefault(paging, {})[number] = self._columns[number]
         return [_OpenBand(columns, paging, self._group_start) for paging, columns in alike.items()]
 
     def end_group(self) -> None:

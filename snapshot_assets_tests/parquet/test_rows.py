@@ -153,7 +153,8 @@ def test_statistics_let_scans_skip_row_groups(tmp_path):
     assert (first.max.year, second.min.year, second.null_count) == (2020, 2026, 1)
 
 
-def test_one_row_needs_few_of_the_pages(tmp_path):
+def test_one_row_needs_few_of_the_pages(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "FEW_COLUMNS", 0)
     table = records(40_000)
     path = write(tmp_path / "f", table, cuts=range(777, 40_000, 777))
     with pa.OSFile(str(path)) as file:
