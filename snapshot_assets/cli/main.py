@@ -35,6 +35,7 @@ COMMANDS = {
     "extract": "index",
     "snowball": "snowball",
     "export": "review",
+    "check_services": "snowball",
     "preprocess": "opencitations",
 }
 

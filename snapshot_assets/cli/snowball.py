@@ -13,7 +13,14 @@ from snapshot_assets.snowball.options import Option, described
 if TYPE_CHECKING:
     from snapshot_assets.core.report import Report
 
-_METAVARS = {"from_year": "YEAR", "to_year": "YEAR", "endpoint": "URL", "duckdb_config": "NAME=VALUE"}
+_METAVARS = {
+    "from_year": "YEAR",
+    "to_year": "YEAR",
+    "endpoint": "URL",
+    "release": "NAME",
+    "indirect": "N",
+    "duckdb_config": "NAME=VALUE",
+}
 
 
 def _flag(one: Option) -> options.Decorator:
@@ -70,8 +77,24 @@ def snowball(**arguments: Any) -> "Report":
     \b
     Examples:
       snapshot-assets snowball W1000001 10.5555/demo.2 --root-dir demo --output first
-      snapshot-assets snowball --keypapers-file included.ris --exclude first --output second
+      snapshot-assets snowball --keypapers-file included.ris --from-year 2015 --indirect 200 --output search
+      snapshot-assets snowball --continue-from search --decisions screened.csv --output second
     """
     from snapshot_assets.review import search
 
     return search.snowball(**arguments)
+
+
+@click.command("check_services")
+@click.option("--endpoint", metavar="URL", help="The API to ask.  [default: https://api.openalex.org]")
+@click.option("--source", metavar="SOURCE", help="The bucket to ask.  [default: s3://openalex]")
+@click.option("--work", metavar="ID", help="A work with a DOI and over 100 citers.  [default: W2741809807]")
+@options.reporting
+def check_services(**arguments: str | None) -> "Report":
+    """Check that OpenAlex's API and bucket behave as this program assumes.
+
+    It makes a dozen requests, costs about 15 API credits, and writes nothing.
+    """
+    from snapshot_assets.snowball.api import check_services as checks
+
+    return checks.check_services(**{name: value for name, value in arguments.items() if value is not None})

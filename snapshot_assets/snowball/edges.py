@@ -30,12 +30,12 @@ def write_edges(folder: Path, config: duck.DuckDBConfig) -> None:
     with ExitStack() as stack:
         advance = stack.enter_context(phase("Finding edges"))
         # Even without a single edge, readers learn the columns from a file.
-        writers = {"core": stack.enter_context(_writer(folder, "core"))}
+        writers = {"core": stack.enter_context(_writer(folder, "core", provenance.labels))}
         for batch in stack.enter_context(closing(_typed_edges(folder, config))):
             for name in layout.EDGE_TYPES:
                 if edges := batch.select(SCHEMA.names).filter(pc.equal(batch["edge_type"], name)):
                     if name not in writers:
-                        writers[name] = stack.enter_context(_writer(folder, name))
+                        writers[name] = stack.enter_context(_writer(folder, name, provenance.labels))
                     writers[name].write_batch(edges)
                     counts[name] += len(edges)
             advance(len(batch))
@@ -61,7 +61,13 @@ def _typed_edges(folder: Path, config: duck.DuckDBConfig) -> Generator[pa.Record
         raise SnapshotError(f"DuckDB failed: {str(error).splitlines()[0]}. {remedy}") from None
 
 
-def _writer(folder: Path, edge_type: str) -> pq.ParquetWriter:
+def _writer(folder: Path, edge_type: str, labels: dict[str, str]) -> pq.ParquetWriter:
     path = layout.edge_file(folder, edge_type)
     path.parent.mkdir(parents=True, exist_ok=True)
-    return pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=["from"], write_statistics=False)
+    return pq.ParquetWriter(
+        path,
+        SCHEMA.with_metadata(labels),
+        compression="zstd",
+        use_dictionary=["from"],
+        write_statistics=False,
+    )

@@ -7,18 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from msgspec.structs import asdict
 
-from snapshot_assets.core.arrays import Ints, among, distinct, joined
+from snapshot_assets.core.arrays import Ints, Mask, among, distinct, joined
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import OPENALEX
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.publish import OwnedFolder
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index.keys import work_numbers
+from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.options import listed
 from snapshot_assets.snowball.provenance import Provenance, stored_row
@@ -145,8 +147,13 @@ class SnowballFolder:
                 batch = batch.filter(pc.equal(batch["excluded_by"], "screened").fill_null(True))
             works.append(work_numbers(batch["id"]))
         if history := self.table(layout.HISTORY):
-            works.append(history.filter(pc.is_null(history["excluded_by"]))["id"].to_numpy())
+            works.append(history.filter(was_seen(history))["id"].to_numpy())
         return distinct(joined(works))
+
+    def exclusions(self) -> list[Entry]:
+        """All that the search was told to exclude."""
+        handed_on = self.table(layout.SCREENED)
+        return [Entry("", **row) for row in handed_on.to_pylist()] if handed_on else []
 
     def decisions(self) -> dict[int, str]:
         """`include` or `exclude` by work number, for the candidates of earlier iterations that have one."""
@@ -173,7 +180,8 @@ class SnowballFolder:
             "nodes": self._rows(layout.node_files(self.path)) == made.nodes,
             "edges": not made.edges
             or asdict(made.edges) == {name: self._rows(edges, name) for name in layout.EDGE_TYPES},
-            "exclusions": not made.exclude or (self.path / layout.SCREENED).exists(),
+            "exclusions": not any(one.exclude for one in made.iterations)
+            or (self.path / layout.SCREENED).exists(),
             "earlier iterations": not made.earlier or (self.path / layout.HISTORY).exists(),
             "indirect links": not made.indirect_nodes or (self.path / layout.INDIRECT).exists(),
         }
@@ -196,6 +204,11 @@ class SnowballFolder:
             if getattr(error, "errno", None):
                 raise
             raise self.damaged(f"{path.relative_to(self.path)}: {error}") from None
+
+
+def was_seen(history: pa.Table) -> Mask:
+    """Which works of a review's history were keypapers, were offered, or have a decision."""
+    return np.asarray(pc.or_(pc.is_null(history["excluded_by"]), pc.is_valid(history["decision"])), bool)
 
 
 class Snowball(NamedTuple):

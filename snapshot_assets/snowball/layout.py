@@ -18,11 +18,24 @@ SCREENED = "screened.parquet"
 MENDED = "mended_references.parquet"
 INDIRECT = "indirect_links.parquet"
 HISTORY = "history.parquet"
+EARLIER = "earlier_records.csv"
 INTERMEDIATES = "intermediates"
 STATE = ".snowball"
-FROM_THE_NODES_STAGE = (NODES, META, KEYPAPERS, EXCLUSIONS, GAPS, SCREENED, MENDED, INDIRECT, HISTORY)
+FROM_THE_NODES_STAGE = (
+    NODES,
+    META,
+    KEYPAPERS,
+    EXCLUSIONS,
+    GAPS,
+    SCREENED,
+    MENDED,
+    INDIRECT,
+    HISTORY,
+    EARLIER,
+)
 
-RELATIONS = ("keypaper", "citing", "cited", "co_cited", "co_citing")
+INDIRECT_RELATIONS = ("co_cited", "co_citing")
+RELATIONS = ("keypaper", "citing", "cited", *INDIRECT_RELATIONS)
 EDGE_TYPES = ("core", "extended", "outside")
 
 

@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from snapshot_assets.convert.works import WORKS
 from snapshot_assets.core.arrays import Ints, among, distinct, distinct_pairs, ints, joined
+from snapshot_assets.core.column_sets import SCREENING, set_holding
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import WORK_PREFIX
 from snapshot_assets.core.remedies import option
@@ -18,7 +20,7 @@ from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, wo
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.gaps import LONGEST_LIST, Keypaper
 from snapshot_assets.snowball.outcomes import Identity
-from snapshot_assets.snowball.source import Source, references
+from snapshot_assets.snowball.source import Ids, Source, references
 from snapshot_assets.snowball.walk import KEYPAPER, REASONS, Walk
 
 GROUP_BYTES = 32 << 20
@@ -34,6 +36,11 @@ def node_columns(schema: pa.Schema, select: Sequence[str]) -> list[str]:
     """The record's columns that nodes keep, in the record's order."""
     known = {name.lower(): name for name in schema.names if name not in (*ROLES.names, "relation")}
     if unknown := [name for name in select if name not in (*known, *ROLES.names, "relation")]:
+        if unknown[0] in (*WORKS, *SCREENING):
+            raise InputError(
+                f"{option('select')}: this mirror does not keep the column {unknown[0]!r}. "
+                f"A mirror made with {option('columns', set_holding(unknown[0]))} does."
+            )
         raise InputError(
             f"{option('select')}: works have no column {unknown[0]!r}. They have {', '.join(known)}."
         )
@@ -49,6 +56,15 @@ class _Links(NamedTuple):
     """The rows whose list, as it stands, holds a repeat, a merged work or anything but a long-form ID."""
 
 
+class Records(NamedTuple):
+    """Where the nodes' records come from."""
+
+    schema: pa.Schema
+    of: Callable[[Ids, Sequence[str]], Iterator[pa.Table]]
+    labels: dict[str, str]
+    """The metadata of each file."""
+
+
 class Written(NamedTuple):
     """What the records said as they went by."""
 
@@ -59,9 +75,11 @@ class Written(NamedTuple):
     """The works whose references were followed, and whose list is as long as OpenAlex lets it be."""
 
 
-def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]) -> Written:
+def write_nodes(
+    folder: Path, source: Source, walk: Walk, columns: Sequence[str], records: Records
+) -> Written:
     nodes = walk.nodes
-    schema = pa.schema([*map(source.schema.field, columns), *ROLES])
+    schema = pa.schema([*map(records.schema.field, columns), *ROLES], records.labels)
     fetched = list(dict.fromkeys([*columns, "title", "doi"]))
     cited = among(nodes.ids, references(source, walk.keypapers))
     citers = np.zeros(len(walk.keypapers), np.int64)
@@ -73,7 +91,7 @@ def write_nodes(folder: Path, source: Source, walk: Walk, columns: Sequence[str]
         for relation in distinct(nodes.relation).tolist():
             path = layout.node_file(folder, layout.RELATIONS[relation])
             sinks[relation] = stack.enter_context(_node_writer(path, schema))
-        for table in source.records(nodes.ids, fetched):
+        for table in records.of(nodes.ids, fetched):
             at = nodes.ids.searchsorted(work_numbers(table["id"]))
             links = _links(table, source)
             is_cut = pc.list_value_length(table["referenced_works"]).fill_null(0).to_numpy() == LONGEST_LIST

@@ -62,8 +62,14 @@ class Settings(Filters, frozen=True, kw_only=True):
     direction: Annotated[Direction, _help("Works that cite the keypapers, that they cite, or both.")] = "both"
     corpus: Annotated[CorpusName, _help("core leaves out OpenAlex's expansion works.")] = "all"
     rounds: Annotated[int, Meta(ge=1, le=100), _help("Expand what each round finds again.")] = 1
+    indirect: Annotated[
+        Count, _help("Add this many works that are co-cited with the keypapers or share their references.")
+    ] = 0
     max_results: Annotated[Count | None, _help("Follow no citers of a work that has more than this.")] = None
     select: Annotated[Texts, _help("The columns to keep, such as title,doi. Default: all.")] = ()
+    fetch_abstracts: Annotated[
+        bool, _help("Where the mirror keeps no abstracts, fetch those of the candidates from the API.")
+    ] = False
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -82,11 +88,23 @@ class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     snapshot: Annotated[
         str | None, _help("Search this mirror, offline. Without it, the search asks the API.", "folder")
     ] = None
+    release: Annotated[str | None, _help("A release that the mirror keeps. Default: the current one.")] = None
     endpoint: Annotated[str, _help("The API to ask.")] = PUBLIC_ENDPOINT
     exclude: Annotated[
         tuple[str | Entry, ...],
         _help("Reference files or earlier snowballs with works that were screened already.", "either"),
     ] = ()
+    continue_from: Annotated[
+        str | None,
+        _help(
+            "The review's last iteration, whose keypapers, settings and exclusions this one takes.", "folder"
+        ),
+    ] = None
+    decisions: Annotated[
+        Texts,
+        _help("Screening decisions on the earlier iterations. Included works become keypapers.", "file"),
+    ] = ()
+    reset_filters: Annotated[bool, _help("Take none of the last iteration's filters.")] = False
     max_nodes: Annotated[int, Meta(ge=1), _help("Refuse a round that would add more works.")] = 1_000_000
     review: Annotated[bool, _help("Write the report and the screening files.")] = True
     resume: Annotated[bool, _help("Finish the search that the output holds.")] = False
@@ -135,6 +153,15 @@ class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return [path for path in self.exclude if isinstance(path, str)]
 
     def _check(self) -> None:
+        if self.decisions and not self.continue_from:
+            raise InputError(
+                f"{option('decisions')} are about an earlier search. "
+                f"Name its folder with {option('continue_from')}."
+            )
+        if self.indirect > self.max_nodes:
+            raise InputError(
+                f"{option('indirect')} is above {option('max_nodes')}. Lower one or raise the other."
+            )
         if self.from_year is not None and self.to_year is not None and self.from_year > self.to_year:
             first, last = option("from_year", self.from_year), option("to_year", self.to_year)
             raise InputError(f"{first} is after {last}. Swap them.")
@@ -181,7 +208,7 @@ class Option(NamedTuple):
         if self.name == "duckdb_config":
             return value or []
         if not self.many:
-            return _absolute(value) if self.path else value
+            return _absolute(value) if self.path else str(value) if self.name == "release" else value
         values = [
             item if isinstance(item, Entry) else str(item) for item in listed(value) if item is not None
         ]
@@ -203,7 +230,9 @@ def described() -> tuple[Option, ...]:
     found = [
         _describe(field, field.type) for field in kind.fields if isinstance(field.type, inspect.Metadata)
     ]
-    return tuple(sorted(found, key=lambda one: not (one.path or one.name in ("keypapers", "endpoint"))))
+    return tuple(
+        sorted(found, key=lambda one: not (one.path or one.name in ("keypapers", "release", "endpoint")))
+    )
 
 
 def _describe(field: inspect.Field, notes: inspect.Metadata) -> Option:

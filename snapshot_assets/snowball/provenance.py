@@ -66,6 +66,11 @@ class Question(Settings, frozen=True, kw_only=True):
     """The mirror lacked files of its release."""
     endpoint: str | None = None
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """The metadata that names the release in each Parquet file."""
+        return {"release": self.release} if self.release else {}
+
 
 class Iteration(Question, frozen=True, kw_only=True):
     """One search of a review. None stands for what was not checked or recorded."""
@@ -93,6 +98,8 @@ class Iteration(Question, frozen=True, kw_only=True):
     retracted: tuple[str, ...] | None = None
     """Every node that is retracted, withdrawn or removed, whatever columns the nodes keep."""
     retracted_candidates: int | None = None
+    lacks_abstracts: bool = False
+    """The mirror keeps none, and none were fetched."""
     stopped: tuple[Stopped, ...] = ()
     edges: EdgeCounts | None = None
     """None until the edges step has run."""
@@ -150,6 +157,13 @@ class Provenance(Iteration, frozen=True, kw_only=True):
     def iterations(self) -> tuple[Iteration, ...]:
         """Oldest first. The last is this search."""
         return (*self.earlier, self)
+
+    def as_earlier(self) -> tuple[Iteration, ...]:
+        """The iterations as the next one stores them."""
+        return (
+            *self.earlier,
+            Iteration(**{name: getattr(self, name) for name in Iteration.__struct_fields__}),
+        )
 
     @property
     def total(self) -> Flow:

@@ -13,18 +13,23 @@ from snapshot_assets.core.progress import log
 from snapshot_assets.core.remedies import SHELL, current_wording, option
 from snapshot_assets.core.text import command_line, public_url
 from snapshot_assets.references.entry import Entry
+from snapshot_assets.snowball.inputs import Inputs
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Question
 from snapshot_assets.snowball.workspace import Run, Workspace
 
 MOST_REPEATED_KEYPAPERS = 50
-_DIGESTS = ("keypapers", "exclude", "index")
+_DIGESTS = ("keypapers", "exclude", "index", "continue_from or decisions")
 
 
-def describe_run(
-    options: Options, question: Question, entries: Sequence[Entry], screened: Sequence[Entry]
-) -> Run:
-    settings = question.settings
+def describe_run(inputs: Inputs, question: Question) -> Run:
+    options, entries, history, settings = (
+        inputs.options,
+        inputs.keypapers.entries,
+        inputs.history,
+        question.settings,
+    )
+    so_far = [one.created_at for one in history.iterations], history.works["decision"].to_pylist()
     search = {
         "keypapers": _digest_of_set(entries),
         "snapshot": question.snapshot,
@@ -32,7 +37,8 @@ def describe_run(
         "release": question.release,
         "index": question.index_fingerprint,
         **{name: sorted(value) if isinstance(value, tuple) else value for name, value in settings.items()},
-        "exclude": _digest_of_set(screened),
+        "exclude": _digest_of_set(inputs.screened.entries),
+        "continue_from or decisions": _digest(so_far) if history.iterations else None,
     }
     return Run(
         started_at=datetime.now(UTC),
@@ -41,6 +47,16 @@ def describe_run(
         workers=options.workers,
         chunk_limit=options.chunk_limit,
     )
+
+
+def release_begun_with(options: Options) -> str | None:
+    """The release of the search in the output, if this call would go on with that search."""
+    space = Workspace(Path(options.output))
+    if not space.output.is_dir() or (options.overwrite and not options.resume):
+        return None
+    published = space.published() if options.resume and not options.overwrite else None
+    run = space.unfinished() or (published.run if published else None)
+    return run.search.get("release") if run else None
 
 
 def is_finished(space: Workspace, asked: Run, options: Options) -> bool:
@@ -86,7 +102,7 @@ def begin(space: Workspace, asked: Run, options: Options) -> Run:
         published = space.published()
         if published and space.occupied and not options.overwrite and asked.differences(published.run):
             raise _another_search(space, asked, published.run)
-        space.clear()
+        space.clear(spare_checked=unfinished is None)
         run = asked
     space.note(run)
     return run

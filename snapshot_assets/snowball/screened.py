@@ -104,7 +104,7 @@ def _of_snowball(folder: Path) -> list[Entry]:
     """Its nodes, except those that a filter hid from the reviewer, and all that it was told to exclude."""
     stored = SnowballFolder.open(folder)
     with stored.unchanged():
-        entries = [Entry("", None, work_url(number)) for number in stored.offered().tolist()]
-        if handed_on := stored.table(layout.SCREENED):
-            entries += (Entry("", **row) for row in handed_on.to_pylist())
-    return entries
+        return [
+            *(Entry("", None, work_url(number)) for number in stored.offered().tolist()),
+            *stored.exclusions(),
+        ]

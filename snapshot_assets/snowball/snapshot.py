@@ -14,7 +14,7 @@ from snapshot_assets.readers.corpus import Corpus
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Question
-from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union, without
+from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union
 
 BATCH_LINKS = 4_000_000
 BATCH_WORKS = 100_000
@@ -24,9 +24,9 @@ MOST_COUNTED = 10_000_000
 
 class SnapshotSource:
     def __init__(self, root_dir: str, options: Options) -> None:
-        self.graph = Corpus(root_dir).graph()
+        self.graph = Corpus(root_dir, options.release).graph()
         self.schema = self.graph.schema
-        self.warnings = list(self.graph.warnings)
+        self.warnings = [self.graph.partial] if self.graph.partial else []
         self.question = Question(
             **options.settings,
             mode="snapshot",
@@ -63,6 +63,21 @@ class SnapshotSource:
     def links_from(self, works: Ids) -> Iterator[Edges]:
         return map(self.graph.cited, _batches(works))
 
+    def links_to(self, works: Ids) -> Iterator[Edges]:
+        links_so_far = np.cumsum(self.graph.citer_counts(works))
+        for batch in np.split(works, np.flatnonzero(np.diff(links_so_far // BATCH_LINKS)) + 1):
+            links = self.graph.citing(batch)
+            if self._options.corpus == "core":  # the index holds citations from live works only
+                kept = among(links.source, self.existing(distinct(links.source)))
+                links = Edges(links.source[kept], links.target[kept])
+            yield links
+
+    def citer_counts(self, works: Ids) -> Ints:
+        return self.graph.citer_counts(works)
+
+    def much_cited(self, works: Ids, limit: int) -> dict[int, int]:
+        return self.cited_more_than(works, limit)
+
     def cited_more_than(self, works: Ids, limit: int) -> dict[int, int]:
         counts = self.graph.citer_counts(works)
         over = dict(zip(works[counts > limit].tolist(), counts[counts > limit].tolist(), strict=True))
@@ -72,20 +87,15 @@ class SnapshotSource:
 
     def expand(self, step: Step) -> tuple[Ids, Ids]:
         citers = NO_IDS
-        links_so_far = np.cumsum(self.graph.citer_counts(step.citers_of))
-        for batch in np.split(step.citers_of, np.flatnonzero(np.diff(links_so_far // BATCH_LINKS)) + 1):
+        for links in self.links_to(step.citers_of):
             if (size := len(citers) - len(step.nodes)) > max(step.max_nodes, MOST_COUNTED):
                 raise step.refusal(f"at least {size:,}")
-            found = without(distinct(self.graph.citing(batch).source), citers)
-            # The index holds citations from live works only.
-            citers = union(citers, found if self._options.corpus == "all" else self.existing(found))
+            citers = union(citers, links.source)
         return citers, self.existing(step.references)
 
     def facts(self, works: Ids) -> pa.Table:
         facts = self.graph.entries(works)
-        if "is_pulled" not in facts.column_names:
-            return facts
-        either = pc.or_kleene(facts["is_retracted"], facts["is_pulled"])
+        either = pc.or_kleene(facts["is_retracted"], facts["is_pulled"].fill_null(False))
         return facts.drop_columns("is_retracted").append_column("is_retracted", either)
 
     def records(self, works: Ids, columns: Sequence[str]) -> Iterator[pa.Table]:

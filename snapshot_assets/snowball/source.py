@@ -64,6 +64,15 @@ class Source(Finder, Protocol):
     def links_from(self, works: Ids) -> Iterator[Edges]:
         """Everything that these works list, in batches that each hold whole lists."""
 
+    def links_to(self, works: Ids) -> Iterator[Edges]:
+        """Every citation of these works, in batches that each hold all of a work's. No record is fetched."""
+
+    def citer_counts(self, works: Ids) -> Ints:
+        """Roughly how many works cite each of these, which the search has reached. This costs nothing."""
+
+    def much_cited(self, works: Ids, limit: int) -> dict[int, int]:
+        """Like `cited_more_than` for many works, which may miss one that is barely over the limit."""
+
     def cited_more_than(self, works: Ids, limit: int) -> dict[int, int]:
         """Those with more citers than `limit`, and how many."""
 

@@ -4,29 +4,28 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from snapshot_assets.core.duck import DuckDBConfig
 from snapshot_assets.core.errors import InputError, LimitError, SnapshotError, explain
-from snapshot_assets.core.paths import Root, StrPath
+from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.progress import log
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.text import public_url
 from snapshot_assets.snowball import resume
 from snapshot_assets.snowball.assembly import assemble
 from snapshot_assets.snowball.edges import write_edges
-from snapshot_assets.snowball.keypapers import Keypapers, NoKeypaperError
+from snapshot_assets.snowball.inputs import Inputs, api_pages, refuse_output_around_inputs
+from snapshot_assets.snowball.keypapers import NoKeypaperError
 from snapshot_assets.snowball.options import PUBLIC_ENDPOINT, Options, duckdb_settings
 from snapshot_assets.snowball.provenance import Provenance, Question
 from snapshot_assets.snowball.report import SnowballReport
-from snapshot_assets.snowball.screened import Screened
 from snapshot_assets.snowball.snapshot import SnapshotSource
-from snapshot_assets.snowball.source import Source
 from snapshot_assets.snowball.workspace import Published, Run, Workspace
 
 Stages = Mapping[str, Callable[[Path], list[str] | None]]
@@ -61,28 +60,32 @@ def edges_stage(config: DuckDBConfig) -> Stages:
 def search(options: Options, later: Stages, keys: Mapping[str, str] = os.environ) -> SnowballReport:
     """The nodes stage and then the `later` ones."""
     started = time.perf_counter()
-    _refuse_output_around_inputs(options)
-    given, screened = Keypapers.read(options), Screened.read(options.exclude)
-    given.require_some()
-    offline = SnapshotSource(options.snapshot, options) if options.snapshot else None
+    inputs = Inputs.read(options)
+    options = inputs.options
+    refuse_output_around_inputs(options)
+    inputs.keypapers.require_some()
+    mirror = _mirror(options.snapshot, options) if options.snapshot else None
     endpoint = public_url(options.endpoint).rstrip("/")
-    question = offline.question if offline else Question(**options.settings, mode="api", endpoint=endpoint)
-    asked = resume.describe_run(options, question, given.entries, screened.entries)
-    warnings = []
-    if offline and options.endpoint != PUBLIC_ENDPOINT:
+    question = mirror.question if mirror else Question(**options.settings, mode="api", endpoint=endpoint)
+    asked = resume.describe_run(inputs, question)
+    warnings = [line for line in mirror.graph.warnings if line not in mirror.warnings] if mirror else []
+    online = not mirror or (options.fetch_abstracts and "abstract" not in mirror.schema.names)
+    if not online and not options.fetch_abstracts and options.endpoint != PUBLIC_ENDPOINT:
         warnings.append(f"{option('endpoint')} was ignored, since the search ran on a snapshot.")
 
     def nodes_stage(folder: Path) -> None:
-        with nullcontext(offline) if offline else _api_source(options, run, space.pages, keys) as source:
-            assemble(
-                folder,
-                source,
-                options,
-                question=question,
-                given=given,
-                screened=screened,
-                started_at=run.started_at,
-            )
+        if mirror and not online:
+            return assemble(folder, mirror, inputs, question, run.started_at)
+        from snapshot_assets.snowball.api.abstracts import Abstracts
+        from snapshot_assets.snowball.api.source import ApiSource
+
+        with api_pages(options, space.pages, keys) as pages:
+            if mirror:
+                return assemble(
+                    folder, mirror, inputs, question, run.started_at, Abstracts(pages, mirror.schema)
+                )
+            cutting = replace(options, workers=run.workers, chunk_limit=run.chunk_limit)
+            return assemble(folder, ApiSource(pages, cutting), inputs, question, run.started_at)
 
     with Workspace.claim(Path(options.output)) as space:
         if resume.is_finished(space, asked, options) and (published := space.published()):
@@ -105,15 +108,12 @@ def search(options: Options, later: Stages, keys: Mapping[str, str] = os.environ
         return _report(space, started, warnings)
 
 
-@contextmanager
-def _api_source(options: Options, run: Run, pages: Path, keys: Mapping[str, str]) -> Iterator[Source]:
-    from snapshot_assets.snowball.api.client import Client
-    from snapshot_assets.snowball.api.pages import Pages
-    from snapshot_assets.snowball.api.source import ApiSource
-
-    with Client(options.endpoint, keys=keys) as client:
-        cutting = msgspec.structs.replace(options, workers=run.workers, chunk_limit=run.chunk_limit)
-        yield ApiSource(Pages(client, pages, options.corpus, options.workers), cutting)
+def _mirror(root_dir: str, options: Options) -> SnapshotSource:
+    """A search that goes on keeps the release that it began with, as long as the mirror does."""
+    if not options.release and (begun := resume.release_begun_with(options)):
+        with suppress(SnapshotError):
+            return SnapshotSource(root_dir, replace(options, release=begun))
+    return SnapshotSource(root_dir, options)
 
 
 @contextmanager
@@ -129,7 +129,7 @@ def _resumable(space: Workspace, run: Run, stages: list[str], advice: str) -> It
                 space.clear()
             elif done != stages:
                 space.drop_undone()
-                space.note(msgspec.structs.replace(run, refused=refused and isinstance(error, LimitError)))
+                space.note(replace(run, refused=refused and isinstance(error, LimitError)))
         if refused:
             raise
         stage = next((name for name in stages if name not in done), "publish")
@@ -165,15 +165,3 @@ def _report(space: Workspace, started: float, warnings: Sequence[str]) -> Snowba
         seconds=round(time.perf_counter() - started, 3),
         warnings=(*provenance.warnings, *warnings),
     )
-
-
-def _refuse_output_around_inputs(options: Options) -> None:
-    output, remedy = Path(options.output).resolve(), f"Choose another {option('output')}."
-    mirror = [str(Root.at(options.snapshot).parquet)] if options.snapshot else []
-    for path in map(Path, (*options.keypapers_files, *options.excluded_paths, *mirror)):
-        if any(place.is_relative_to(output) for place in (path.resolve(), path.parent.resolve() / path.name)):
-            raise InputError(f"The output {output} holds the input {path}. {remedy}")
-    if options.snapshot:
-        root = Root.at(Path(options.snapshot).resolve())
-        if any(map(output.is_relative_to, (root.raw, root.parquet, root.indexes, root.metadata))):
-            raise InputError(f"The output {output} is among the mirror's own files. {remedy}")

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from snapshot_assets.core.arrays import Mask, among, distinct
 from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.snowball.account import Removed, Round
+from snapshot_assets.snowball.history import History
+from snapshot_assets.snowball.indirect import Chosen, Neighbourhood, choose
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Stopped
 from snapshot_assets.snowball.screened import Excluded, Screened
 from snapshot_assets.snowball.source import NO_IDS, Ids, Source, Step, references, union, without
 
-KEYPAPER, CITING, CITED = range(3)
+KEYPAPER, CITING, CITED, CO_CITED, CO_CITING = range(5)
 """Positions in `layout.RELATIONS`."""
 REASONS = (None, *Removed.__struct_fields__)
 SCREENED = REASONS.index("screened")
@@ -67,6 +69,8 @@ class Walk(NamedTuple):
     expansions: list[Expansion]
     stopped: tuple[Stopped, ...]
     excluded: Excluded
+    met_before: Removed
+    indirect: Chosen | None
     warnings: list[str]
 
     def rounds(self, raw: Sequence[Sequence[int]]) -> tuple[Round, ...]:
@@ -74,7 +78,7 @@ class Walk(NamedTuple):
         return tuple(_tally(self.nodes, n + 1, one, *raw[n]) for n, one in enumerate(self.expansions))
 
 
-def walk(source: Source, keypapers: Ids, options: Options, screened: Screened) -> Walk:
+def walk(source: Source, keypapers: Ids, options: Options, screened: Screened, history: History) -> Walk:
     nodes = Nodes(keypapers, *np.zeros((3, len(keypapers)), np.int8))
     frontier = keypapers
     stopped: list[Stopped] = []
@@ -94,6 +98,8 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Screened) -
         relation = np.where(among(new, citing), CITING, CITED).astype(np.int8)
         reason = _filtered(source, new, options)
         nodes = nodes.plus(Nodes(new, relation, np.full(len(new), number, np.int8), reason))
+        if number == 1:
+            first = step, citing
         both = int(among(citing, cited).sum())
         expansions.append(Expansion(frontier, followed, listing, len(citing), len(cited), both))
         frontier = new[reason == 0]
@@ -101,9 +107,41 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Screened) -
             break
     # Screened works are expanded like any other, so they can be marked last.
     excluded = screened.among(nodes.ids, source)
-    nodes.reason[among(nodes.ids, excluded.works) & nodes.candidates] = SCREENED
+    reached, seen = history.reached(source, nodes.ids)
+    nodes.reason[among(nodes.ids, union(excluded.works, seen)) & nodes.candidates] = SCREENED
+    met_before = _removed(nodes.reason[among(nodes.ids, reached)])
     warnings = [*excluded.warnings, *_unmatched_filters(source, nodes, options)]
-    return Walk(keypapers, nodes, expansions, tuple(stopped), excluded, warnings)
+    chosen = None
+    if options.indirect:
+
+        def wanted(works: Ids) -> Ids:
+            works = works[_filtered(source, works, options) == 0]
+            return without(works, screened.among(works, source).works)
+
+        followed, citers = _citers_of_keypapers(source, *first, options)
+        held = distinct(source.survivors(history.indirect_of_the_same(keypapers)))
+        known = union(nodes.ids, without(seen, held))
+        around = Neighbourhood(source, keypapers, followed, citers)
+        chosen = choose(around, options.indirect, known, wanted, held)
+        relation = np.where(chosen.is_co_cited, CO_CITED, CO_CITING).astype(np.int8)
+        nodes = nodes.plus(Nodes(chosen.works, relation, np.ones_like(relation), np.zeros_like(relation)))
+    return Walk(keypapers, nodes, expansions, tuple(stopped), excluded, met_before, chosen, warnings)
+
+
+def _citers_of_keypapers(source: Source, step: Step, citers: Ids, options: Options) -> tuple[Ids, Ids]:
+    """The keypapers whose citers count, and those citers. Indirect links need both sides in any direction."""
+    followed = step.citers_of
+    if options.direction == "citing":
+        source.existing(references(source, step.nodes))
+    if options.direction == "cited":
+        over = {} if options.max_results is None else source.cited_more_than(step.nodes, options.max_results)
+        followed = without(step.nodes, distinct(list(over)))
+        citers, _ = source.expand(step._replace(citers_of=followed, references=NO_IDS))
+    return followed, citers
+
+
+def _removed(reasons: NDArray[np.int8]) -> Removed:
+    return Removed(*np.bincount(reasons, minlength=len(REASONS))[1:].tolist())
 
 
 def _filtered(source: Source, works: Ids, options: Options) -> NDArray[np.int8]:
@@ -150,7 +188,7 @@ def _unmatched_filters(source: Source, nodes: Nodes, options: Options) -> list[s
 
 def _tally(nodes: Nodes, number: int, found: Expansion, raw_citing: int, raw_cited: int) -> Round:
     here = nodes.round == number
-    relations, reasons = Counter(nodes.relation[here].tolist()), Counter(nodes.reason[here].tolist())
+    relations = Counter(nodes.relation[here].tolist())
     return Round(
         round=number,
         expanded=len(found.frontier),
@@ -161,5 +199,5 @@ def _tally(nodes: Nodes, number: int, found: Expansion, raw_citing: int, raw_cit
         found_both=found.found_both,
         citing=relations[CITING],
         cited=relations[CITED],
-        removed=Removed(*(reasons[reason] for reason in range(1, len(REASONS)))),
+        removed=_removed(nodes.reason[here]),
     )

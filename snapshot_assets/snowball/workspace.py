@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -18,6 +19,7 @@ from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.options import Settings
 
 FORMAT = 1
+CHECKED_PAGES_SECONDS = 86_400
 EDITABLE = (".csv", ".ris")
 """People keep their screening decisions in such files."""
 
@@ -144,9 +146,14 @@ class Workspace:
             marker.unlink()
         _remove(self.staging)
 
-    def clear(self) -> None:
+    def clear(self, spare_checked: bool = False) -> None:
+        """`spare_checked` keeps the recent pages that a check of the keypapers left."""
         self.clear_staging()
-        _remove(self.pages)
+        oldest = (
+            min((page.stat().st_mtime for page in self.pages.glob("*")), default=0) if spare_checked else 0
+        )
+        if time.time() - oldest > CHECKED_PAGES_SECONDS:
+            _remove(self.pages)
         self._manifest.unlink(missing_ok=True)
 
     def stage_published_nodes(self) -> None:

@@ -5,11 +5,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core import duck
-from snapshot_assets.core.errors import InputError, SnapshotError, StaleIndexError
+from snapshot_assets.core.errors import InputError, SnapshotError
 from snapshot_assets.review.search import finish_snowball
 from snapshot_assets.snowball import assembly, steps
 from snapshot_assets.snowball.options import Options
@@ -219,26 +220,45 @@ def test_two_overlapping_snowballs_equal_their_sequential_results(search, small,
         assert sa.read_snowball(tmp_path / name) == sa.read_snowball(alone)
 
 
-@pytest.mark.parametrize("indexed_again", [False, True])
-def test_a_snowball_during_an_update_fails_clearly(search, tmp_path, out, monkeypatch, indexed_again):
+def update(root):
+    write_dataset(root, {part(): [*SMALL, work(8, [1])]}, date="2026-05-01")
+    index(root)
+
+
+def test_a_search_ends_on_the_release_that_it_began_with(search, tmp_path, out, monkeypatch):
     root, walk = mirror(tmp_path / "root", SMALL), assembly.walk
-
-    def walk_and_update(*arguments):
-        walked = walk(*arguments)
-        write_dataset(root, {part(): [*SMALL, work(8, [1])]})
-        if indexed_again:
-            index(root)
-        return walked
-
     with monkeypatch.context() as patch:
-        patch.setattr(assembly, "walk", walk_and_update)
-        with pytest.raises(StaleIndexError):
-            search(snapshot=root)
-    assert not out.exists()
-    if not indexed_again:
-        with pytest.raises(StaleIndexError, match="update"):
-            search(snapshot=root)
-    assert 8 in outcome(search(snapshot=index(root)))[0]
+        patch.setattr(assembly, "walk", lambda *arguments: (update(root), walk(*arguments))[1])
+        assert search(snapshot=root).provenance.release == "2026-02-01"
+
+    assert 8 not in outcome(out)[0]
+    assert {pq.read_schema(path).metadata[b"release"] for path in out.glob("*/*/*.parquet")} == {
+        b"2026-02-01"
+    }
+    assert 8 in outcome(search(snapshot=root, overwrite=True))[0]
+
+
+def test_a_kept_release_repeats_a_search_from_its_provenance_and_finishes_one(search, tmp_path, api):
+    root = mirror(tmp_path / "root", SMALL)
+    assert sa.run_all(root, keep=2).ok
+    old = search(snapshot=root, rounds=2, from_year=2000, output=tmp_path / "old")
+    with pytest.raises(SnapshotError, match="stage 'edges'"):
+        search(snapshot=root, duckdb_config={"memory_limit": "1kB"})
+    update(root)
+
+    assert search(snapshot=root, resume=True).provenance.release == "2026-02-01"
+    made = sa.read_snowball(old, meta=True).meta
+    again = sa.snowball(
+        made["keypapers"],
+        snapshot=root,
+        release=made["release"],
+        output=tmp_path / "again",
+        **old.provenance.settings,
+    )
+    assert sa.read_snowball(again) == sa.read_snowball(old)
+    assert 8 in outcome(sa.snowball(continue_from=again, output=tmp_path / "update"))[0]
+    with pytest.raises(InputError, match="names a release of a mirror"):
+        search(snapshot=None, endpoint=api.url, release="2026-02-01", overwrite=True)
 
 
 def test_a_result_from_a_partial_mirror_says_so(search, tmp_path):

@@ -1,6 +1,8 @@
 """Small releases, and what a search of them must give, in plain Python."""
 
 import csv
+import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from hypothesis import strategies as st
@@ -104,6 +106,27 @@ class World:
             for target in cites[n]
         }
         return nodes, edges, stopped
+
+
+def indirect_strengths(works, keys, stopped=(), most_sharers=250, much_cited=1000):
+    """By work: the weight of its co-citations with the keypapers, and of the references that it shares."""
+    cites = {n: {number(url) for url in record["referenced_works"]} for n, record in works.items()}
+    citers, strengths = defaultdict(set), defaultdict(lambda: [0, 0])
+    for citer, listed in cites.items():
+        for target in listed:
+            citers[target].add(citer)
+    for key in keys:
+        for citer in () if key in stopped else citers[key]:
+            for other in cites[citer]:
+                strengths[other][0] += int(2**20 / math.sqrt(len(cites[citer])))
+        for reference in cites[key] - {PLACEHOLDER}:
+            for other in citers[reference] if len(citers[reference]) <= most_sharers else ():
+                strengths[other][1] += int(2**20 / math.sqrt(len(citers[reference])))
+    return {
+        n: (together * min(1, much_cited / max(1, len(citers[n]))), shared)
+        for n, (together, shared) in strengths.items()
+        if n in works
+    }
 
 
 def _reason(record, from_year=None, to_year=None, types=(), languages=(), exclude_retracted=False):

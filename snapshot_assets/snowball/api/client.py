@@ -87,6 +87,9 @@ class Client:
         self._key = keys.get(self.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
+        self.has_key = bool(self._key)
+        self.all_works = {"corpus": "all"} if self.is_public else {"include_xpac": "true"}
+        """Shows expansion works too. Every server takes the older spelling, and some take no other."""
         self._always = dict(address.params)
         self._secrets = [text for text in (self._key, address.password, *self._always.values()) if text]
         self._paced = self.is_public

@@ -49,13 +49,11 @@ class KeyNeededError(LimitError):
 class Pages:
     def __init__(self, client: Client, folder: Path, corpus: CorpusName, workers: int | None) -> None:
         self.client = client
-        self._folder = folder
+        self.folder = folder
         self._paid: set[str] = set()
         """The pages that this run has fetched."""
         self._workers = workers or DEFAULT_WORKERS
-        # Every server takes the older spelling, and some take no other.
-        everything = {"corpus": "all"} if client.is_public else {"include_xpac": "true"}
-        self._corpus = everything if corpus == "all" else {}
+        self._corpus = client.all_works if corpus == "all" else {}
         self._switches: Sequence[tuple[str, ...]] = _SWITCHES[:1] if client.is_public else _SWITCHES
 
     def announce(self, job: str, credits: int) -> None:
@@ -125,7 +123,7 @@ class Pages:
 
     def _narrowed(self, query: Query, task: Callable[[Query], list[R]]) -> list[R]:
         """Halve a query that is too slow or too long, and note that, so that a resumed search does too."""
-        note = self._folder / f".{xxhash.xxh3_128_hexdigest(msgspec.json.encode(query))}.halved"
+        note = self.folder / f".{xxhash.xxh3_128_hexdigest(msgspec.json.encode(query))}.halved"
         if not note.exists():
             try:
                 return task(query)
@@ -166,16 +164,16 @@ class Pages:
         path = "/works/" + quote(identifier, safe=":" if "/." in identifier else ":/", errors="replace")
         if len(path) > LONGEST_URL or self._room(path, self._corpus) <= 0:
             return None
-        if not (self._folder / (name := self._name(path, self._corpus, 0))).exists():
+        if not (self.folder / (name := self._name(path, self._corpus, 0))).exists():
             self._fetch(name, path, self._corpus)
         return name
 
     def read(self, name: str) -> Page:
         try:
-            return Page.of(name, isal_zlib.decompress((self._folder / name).read_bytes(), _GZIP))
+            return Page.of(name, isal_zlib.decompress((self.folder / name).read_bytes(), _GZIP))
         except (isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]
-            (self._folder / name).unlink()
-            raise ServiceError(f"A saved page in {self._folder} was damaged, and is dropped.") from None
+            (self.folder / name).unlink()
+            raise ServiceError(f"A saved page in {self.folder} was damaged, and is dropped.") from None
 
     def _pass(self, query: Query, turn: int) -> Iterator[Page]:
         if self._needs_cursor(query):
@@ -208,7 +206,7 @@ class Pages:
     def _listed(self, query: Query, turn: int, **position: str) -> Page:
         """One page of a list, asked for with as many switches as the server takes."""
         parameters = self._parameters(query, **position)
-        if (self._folder / (name := self._name("/works", parameters, turn))).exists():
+        if (self.folder / (name := self._name("/works", parameters, turn))).exists():
             return self.read(name)
         for switches in (choices := self._switches):
             try:
@@ -239,7 +237,7 @@ class Pages:
 
         page, body = self.client.get(path, query, checked, can_narrow)
         self._paid.add(name)
-        with atomic_file(self._folder / name) as partial:
+        with atomic_file(self.folder / name) as partial:
             partial.write_bytes(isal_zlib.compress(body, 1, _GZIP))
         return page
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.shapes import declared_columns
-from snapshot_assets.core.arrays import among, distinct, distinct_pairs, ints
+from snapshot_assets.core.arrays import Ints, among, distinct, distinct_pairs, ints, joined
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.core.progress import phase
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, work_numbers
@@ -26,7 +26,7 @@ from snapshot_assets.references.work_table import WorkTable
 from snapshot_assets.snowball.api import records
 from snapshot_assets.snowball.api.answers import Query, Work
 from snapshot_assets.snowball.api.finder import ApiFinder
-from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, Pages
+from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, PAGED_RESULTS, Pages
 from snapshot_assets.snowball.api.titles import searched_works
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES, Options
 from snapshot_assets.snowball.source import Ids, Step, references, union, without
@@ -46,6 +46,7 @@ class ApiSource(ApiFinder):
         super().__init__(pages, options)
         self._converter = Converter("works", declared_columns("works"))
         self.schema = self._converter.schema
+        self._listed_links: dict[tuple[Query, ...], list[list[str]]] = {}
 
     def links_from(self, works: Ids) -> Iterator[Edges]:
         stored = self._fetched.records(works.tolist())
@@ -59,6 +60,52 @@ class ApiSource(ApiFinder):
             kept = targets < FIRST_TEXT_KEY
             yield Edges(*distinct_pairs(sources[kept], self.survivors(targets[kept])))
 
+    def links_to(self, works: Ids) -> Iterator[Edges]:
+        queries = self._by_expected_size(works, "id,referenced_works")
+        pages = math.ceil(self._expected_citers(works.tolist()) / PAGE_SIZE) + len(queries)
+        if (asked := tuple(queries)) not in self._listed_links:
+            self._pages.announce("Following shared references", pages)
+            self._listed_links[asked] = self._pages.each("Following references", self._pages.listing, queries)
+        for query, names in zip(queries, self._listed_links[asked], strict=True):
+            citers = {
+                n: work for name in names for n, work in self._pages.read(name).works() if n != PLACEHOLDER
+            }
+            if batches := list(self._links(citers.items())):
+                sources, targets = map(joined, zip(*batches, strict=True))
+                kept = among(targets, distinct(_numbers(query)))
+                yield Edges(sources[kept], targets[kept])
+
+    def citer_counts(self, works: Ids) -> Ints:
+        return ints([self._expected_citers([number]) for number in works.tolist()])
+
+    def much_cited(self, works: Ids, limit: int) -> dict[int, int]:
+        """Counts singly the works that their records call much cited, and those of a chunk that proves so."""
+
+        def suspects(query: Query) -> list[Query]:
+            if sum(self._pages.counts(query)) <= self._expected_citers(_numbers(query)) + limit:
+                return []
+            return [one for half in query.halves() for one in suspects(half)] if query.values[1:] else [query]
+
+        known = self.citer_counts(works) > limit
+        chunks = self._by_expected_size(works[~known], "id")
+        self._pages.announce("Counting citers", len(chunks))
+        found = chain.from_iterable(self._pages.each("Counting citers", suspects, chunks))
+        named = Query("cites", tuple(f"W{number}" for number in works[known].tolist()), "id")
+        return self._count_singly([*named.singly(), *found], limit)
+
+    def _by_expected_size(self, works: Ids, select: str) -> list[Query]:
+        """Chunks that page numbers can be expected to reach the end of."""
+        so_far = self.citer_counts(works).cumsum() // (PAGED_RESULTS // 2)
+        groups = (
+            [f"W{n}" for n in group.tolist()]
+            for group in np.split(works, np.flatnonzero(np.diff(so_far)) + 1)
+        )
+        return [
+            query
+            for names in groups
+            for query in self._pages.queries("cites", names, self._most_values, select)
+        ]
+
     def cited_more_than(self, works: Ids, limit: int) -> dict[int, int]:
         """`cited_by_count` lags behind, so the server counts. A chunk within the limit clears its works."""
         chunks = self._citer_queries(works)
@@ -70,7 +117,7 @@ class ApiSource(ApiFinder):
     def _count_singly(self, queries: Sequence[Query], limit: int) -> dict[int, int]:
         self._pages.announce("Counting the citers of single works", len(queries))
         counts = self._pages.each("Counting citers", self._pages.counts, queries)
-        over = {int(q.values[0][1:]): n for q, (n,) in zip(queries, counts, strict=True) if n > limit}
+        over = {_numbers(q)[0]: n for q, (n,) in zip(queries, counts, strict=True) if n > limit}
         for number in over and over.keys() & self._cited_by_placeholder():
             over[number] -= 1
         return {number: count for number, count in over.items() if count > limit}
@@ -134,7 +181,7 @@ class ApiSource(ApiFinder):
             self._warn(f"Only the first {records.LISTED_AUTHORSHIPS} authors could be had for {names}.")
 
     def _expected_citers(self, works: Iterable[int]) -> int:
-        return sum(self._fetched.facts[number].cited_by_count for number in works)
+        return sum(facts.cited_by_count for facts in map(self._fetched.facts.get, works) if facts)
 
     def _citer_queries(self, works: Ids) -> list[Query]:
         """A chunk's pages come one after another, so there are about twice as many chunks as workers."""
@@ -144,3 +191,7 @@ class ApiSource(ApiFinder):
             self._most_values if self._options.chunk_limit or workers == 1 else min(share, MOST_FILTER_VALUES)
         )
         return self._pages.queries("cites", [f"W{number}" for number in works.tolist()], most)
+
+
+def _numbers(query: Query) -> list[int]:
+    return [int(name[1:]) for name in query.values]
