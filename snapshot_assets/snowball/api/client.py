@@ -143,7 +143,7 @@ class Client:
                     self.stopped.wait(FIRST_PAUSE * 2 ** (failures - 1))
             if failures == ATTEMPTS or unpaused == BURST_ATTEMPTS or waited > 2 * LONGEST_PAUSE:
                 raise ServiceError(
-                    f"{self.name} gave no whole answer in {failures + bursts} attempts: {cause}. "
+                    f"{self.name} gave no whole answer in {failures + bursts} attempts: {cause.rstrip('.')}. "
                     "Check the address and your connection, or try later."
                 )
 
