@@ -15,6 +15,7 @@ TOPICS = [
     "index",
     "mirror",
     "snowball",
+    "titles",
     "review",
     "preprocess",
     "orchestration",

@@ -55,7 +55,7 @@ def resolve(root, references):
     from snapshot_assets.snowball.snapshot import SnapshotSource
 
     options = Options.of(output=".", keypapers_files=references)
-    matches = keypapers.resolve(keypapers.read_entries(options), SnapshotSource(root, options))
+    matches = keypapers.resolve(keypapers.Keypapers.read(options).entries, SnapshotSource(root, options))
     if not all(match.works for match in matches):
         sys.exit("An entry did not resolve.")
     print(time.perf_counter() - started)

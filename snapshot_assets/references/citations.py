@@ -52,7 +52,8 @@ def parse_citation(text: str) -> Citation | None:
             title = title.rpartition("? ")[0] + "?"
     later = re.search(rf"(?<![\w/.:–-])({YEAR})(?![\w–/-]|\.\d)", rest.replace(title, "", 1))
     year = (date[1] or date[2]) if date else later and later[1]
-    if not (title and (date or later or rest[len(title) :].strip(". "))):
+    # "Hepatitis B: a review" also begins like a name.
+    if not (title and (date or later or re.search(r" et al\b|(?i:\bdoi\b|\bpmid\b|in press)", text))):
         return None
     author = first_author(re.sub(rf"\(?{YEAR}.*", "", text[:start]))
     return Citation(title, int(year) if year and year.isdecimal() else None, author)

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from snapshot_assets.core.identifiers import doi_candidates, without_punctuation, work_number
 from snapshot_assets.references import values
-from snapshot_assets.references.citations import LONGEST_CITATION, parse_citation
+from snapshot_assets.references.citations import parse_citation
 from snapshot_assets.references.fields import Fields
 from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number
 from snapshot_assets.references.values import Decision
 
 FEWEST_TITLE_WORDS = 4
 """Of loose text, where no field says that it is a title."""
+LONGEST_LOOSE_TEXT = 500
 LONGEST_VALUE = 5000
 
 Record = Iterable[tuple[str, str]]
@@ -54,24 +55,25 @@ def entry_from_text(text: str) -> Entry:
         return Entry(text, pmid=None if re.fullmatch(values.YEAR, number) else values.pmid_in(number))
     if entry := lone_identifier(text):
         return entry
-    citation = parse_citation(text)
-    if len(text) <= LONGEST_CITATION and " " in text:
-        doi, pmid = values.labelled_identifiers(text)
-        # A reference may give its DOI with no label, and so may a line that begins or ends with one.
-        words = [without_punctuation(word) for word in text.split()[::-1]]
-        linked = _linked(words if citation else [words[-1], *words[: len(words) < FEWEST_TITLE_WORDS]])
-        found = Entry(text, None, linked.openalex_id, doi or linked.doi, pmid or linked.pmid)
-        if citation:
-            return found._replace(**citation._asdict())
-        if found.has_identifier:
-            return found
-    is_title = len(text) <= LONGEST_CITATION and len(re.findall(r"[^\W\d]+", text)) >= FEWEST_TITLE_WORDS
-    return Entry(text, text if is_title and " " in text else None)
+    if citation := parse_citation(text):
+        return _identified(text, text.split()[::-1])._replace(**citation._asdict())
+    if len(text) > LONGEST_LOOSE_TEXT:
+        return Entry(text)
+    # In the middle of a sentence, an identifier is that of another paper.
+    words = text.split()
+    ends = (" ".join(words[-2:]), " ".join(words[:2]))
+    if found := next((e for end in ends if (e := _identified(end, end.split())).has_identifier), None):
+        return found._replace(input=text)
+    is_title = values.word_count(re.findall(r"[^\W\d]+", text)) >= FEWEST_TITLE_WORDS and (
+        words[1:] or not text.isascii()
+    )
+    return Entry(text, text if is_title else None)
 
 
 def lone_identifier(text: str) -> Entry | None:
     """The entry of a text that is one identifier, or one link that holds an identifier."""
     joined = re.sub(r"(?i)^(doi|pmid|pubmed|openalex):? ", r"\1:", text).removesuffix(" [doi]")
+    joined = values.unwrapped(joined)
     entry = _linked([joined]) if " " not in joined else Entry("")
     return entry._replace(input=text) if entry.has_identifier else None
 
@@ -99,6 +101,13 @@ def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Ent
     return Entry(
         label.strip() or "(no title)", title, linked.openalex_id, doi, pmid, year, author, _decision(held)
     )
+
+
+def _identified(text: str, words: Sequence[str]) -> Entry:
+    """What `text` labels as a DOI or a PMID, or else the first of `words` that is an identifier."""
+    doi, pmid = values.labelled_identifiers(text)
+    linked = _linked([without_punctuation(word) for word in words if "/" in word or word is words[0]])
+    return Entry(text, None, linked.openalex_id, doi or linked.doi, pmid or linked.pmid)
 
 
 def _by_role(record: Record, fields: Fields) -> defaultdict[str, list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import parse_id
 from snapshot_assets.references.citations import LONGEST_CITATION, begins_with_names, parse_citation
-from snapshot_assets.references.entry import Entry, entry_from_text, lone_identifier
+from snapshot_assets.references.entry import LONGEST_LOOSE_TEXT, Entry, entry_from_text, lone_identifier
 from snapshot_assets.references.header import HEADER_WITHIN_ROWS
 from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number, some
 from snapshot_assets.references.values import DOI, YEAR
@@ -21,7 +21,10 @@ FEWEST_PMID_DIGITS = 5
 
 _NUMBER = re.compile(r"\[(\d{1,5})\]\.? *|\(?(\d{1,5})[.):](?:\s+|$)")
 _BULLET = re.compile(rf"(?:{_NUMBER.pattern}|[-*•–]\s+)?")
-_HEADING = re.compile(r"(?:references?|bibliography|works cited|(?:included )?(?:studies|papers))\W*", re.I)
+_HEADING = re.compile(
+    r"(?:(?:full )?(?:references?|citations?)|bibliography|works cited|(?:included )?(?:studies|papers))\W*",
+    re.I,
+)
 _BETWEEN_IDENTIFIERS = re.compile(rf"(?:\s|[,;|](?=\W?(?:{DOI}|https?:|doi:|pmid:|W\d+\b)))+(?:OR\s+)?", re.I)
 _FINISHED = re.compile(rf"(?:\d\)?\.|(?:https?://|{DOI})\S*[^\s/-]|PMID: ?\d+)$")
 
@@ -33,12 +36,22 @@ def list_entries(lines: Iterable[str]) -> list[Entry]:
     if 2 * sum(map(_holds_cells, items, entries)) > len(items):
         raise InputError(f"its lines hold more than an identifier, and {NO_HEADER}")
     unknown = [entry.input for entry in entries if not _is_recognised(entry)]
-    if len(unknown) > 1 and 2 * len(unknown) + (len(unknown) > 2) > len(entries):
-        raise InputError(
-            f"it is text in a format that is not supported: lines such as “{some(unknown[:1])}” are neither "
-            f"identifiers nor references, and {NO_HEADER} Or export the references as RIS."
-        )
+    prose = [text for text in unknown if len(text) > LONGEST_LOOSE_TEXT and " " in text]
+    if prose or (len(unknown) > 1 and 2 * len(unknown) + (len(unknown) > 2) > len(entries)):
+        raise unknown_format((prose or unknown)[0])
     return entries
+
+
+def unknown_format(line: str) -> InputError:
+    return InputError(
+        f"it is text in a format that is not supported. Lines such as “{some([line])}” are neither "
+        f"identifiers nor references, and {NO_HEADER} Or export the references as RIS."
+    )
+
+
+def cell_entries(cells: Iterable[str]) -> list[Entry]:
+    """As `list_entries`, but no cell goes on in the next."""
+    return list_entries(line for cell in cells for line in (cell, ""))
 
 
 def list_items(lines: Iterable[str]) -> list[str]:
@@ -129,7 +142,11 @@ def _goes_on(item: str, last: str, line: str, number: int | None, own: int | Non
 
 def _is_recognised(entry: Entry) -> bool:
     """A slip in an identifier is still a line of a list."""
-    return bool(entry.has_identifier or entry.author or re.fullmatch(r"\S*[\d/]\S*", entry.input[:100]))
+    return bool(
+        entry.has_identifier
+        or entry.author
+        or re.fullmatch(r"(?=.*[\d/])(?:[^\s,;|]+|\d,\d+[eE]\+?\d+)", entry.input[:100])
+    )
 
 
 def _holds_cells(line: str, entry: Entry) -> bool:

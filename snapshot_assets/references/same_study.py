@@ -8,7 +8,6 @@ import functools
 import os
 import re
 import string
-from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from snapshot_assets.core.titles import (
     plain_title,
     title_stem,
 )
+from snapshot_assets.references.values import word_count
 
 MOST_YEARS_APART = 2
 """Between appearing online and in an issue. More than one needs the same title and the same author."""
@@ -47,16 +47,17 @@ _BARE = frozenset(
 )
 _SUBTITLE = re.compile(r"[.:;?!(\[]| -")
 _NOTICE = (
-    r"repl(?:y|ies)|respon(?:se to|ds?)|rejoinder|comment(?:s|ary)?|errat(?:um|a)|corrigend(?:um|a)|"
-    r"corrections?|retraction|addendum|expression of concern"
+    r"repl(?:y|ies)|respon(?:se|ds?)|rejoinder|comment(?:s|ary)?|errat(?:um|a)|corrigend(?:um|a)|"
+    r"corrections?|retraction|addendum|expression of concern|editorial|discussion|supplement(?:ary)?|update"
 )
-_IS_NOTICE = re.compile(rf"\W*(?:\w+\W+)?(?:{_NOTICE})\b")
 # A subtitle that makes another publication of it. Web of Science ends a correction with "(vol 3, pg 9".
 _ANOTHER_PAPER = re.compile(
-    rf"\b(?:{_NOTICE}|vol \d+\W+pg|(?:part|pt)\W+(?:\d|[ivx]+|[a-d]|one|two|three)|protocol|follow\W?up|"
-    r"update|supplement(?:ary)?|editorial|revisited|authors?\W+(?:s )?response)\b|"
-    r"^\W*(?:\d\d?|[ivx]+) ?(?:[.:)]|$)|^\W*(?:response|discussion)\W*$"
+    rf"^\W*(?:\w+\W+){{0,3}}(?:{_NOTICE})(?:\W*$| to\b| on\b| by\b| from\b)|^\W*(?:{_NOTICE})\b|"
+    r"\b(?:errat(?:um|a)|vol \d+\W+pg|(?:part|pt)\W+(?:\d|[ivx]+|[a-d]|one|two|three)|"
+    r"protocol|follow\W?up)\b|"
+    r"^\W*(?:\d\d?|[ivx]+) ?(?:[.:)]|$)"
 )
+_IS_NOTICE = re.compile(r"\b(?:errat|corrigend|correction|retract|addendum|withdraw|concern|vol \d+\W+pg)")
 _BRACKETED = re.compile(r"(?<=\w)[\W_]{0,5}\[([^\[\]]*)\][ .]*$")
 _SPELLINGS = (("ae", "e"), ("oe", "e"), ("our", "or"), ("z", "s"), ("ll", "l"))
 _UNSTEADY = re.compile(
@@ -143,7 +144,7 @@ def is_bare(plain: str) -> bool:
 
 
 def is_notice(plain: str) -> bool:
-    return bool(_IS_NOTICE.match(plain) or _ANOTHER_PAPER.search(plain))
+    return bool(_IS_NOTICE.search(plain))
 
 
 def other_stems(plain: str) -> set[str]:
@@ -163,7 +164,7 @@ def other_stems(plain: str) -> set[str]:
 def search_words(title: str, *, subtitle: bool) -> str:
     """The words of a title that any record of its work can be expected to have, for a search engine."""
     plain = plain_title(title[:LONGEST_TITLE])
-    plain = next(_without_notes(plain), plain)
+    plain = _without_notes(plain)[0]
     if plain.endswith("..."):
         plain = plain.rpartition(" ")[0]
     cuts = (plain[: found.start()] for found in _SUBTITLE.finditer("" if subtitle else plain))
@@ -213,12 +214,10 @@ def _words(plain: str) -> list[str]:
 
 
 def _size(words: list[str]) -> int:
-    """In words, of which Chinese, Japanese and Thai have one to about two characters."""
-    if _BARE.issuperset(words) or all(word in _BARE or word.isdecimal() for word in words):
+    """In words. Those that any journal puts above many pieces count for nothing by themselves."""
+    if all(word in _BARE or word.isdecimal() for word in words):
         return 0
-    if len(words) >= MANY_WORDS:
-        return len(words)
-    return sum(max(1, len(word) // 2) if word[-1] >= "\u0e00" else 1 for word in words)
+    return len(words) if len(words) >= MANY_WORDS else word_count(words)
 
 
 def _letters(plain: str) -> str:
@@ -230,28 +229,28 @@ def _letters(plain: str) -> str:
 
 
 def _readings(plain: str) -> set[str]:
-    return {_letters(plain), *map(_letters, _without_notes(plain))}
+    return set(map(_letters, _without_notes(plain)))
 
 
-def _without_notes(plain: str) -> Iterator[str]:
-    """Databases add "[Review]", "[German]" or the title in its own language."""
+def _without_notes(plain: str) -> list[str]:
+    """Without a "[Review]" or "[German]" at its end, and then its title in another language, if any."""
+    others = []
     while "[" in plain and (note := _BRACKETED.search(plain)) and not _ANOTHER_PAPER.search(note[1]):
         plain = plain[: note.start()]
-        yield plain
-        if _size(_words(note[1])) >= FEW_WORDS:
-            yield note[1]
+        others += [note[1]] * (_size(_words(note[1])) >= FEW_WORDS)
+    return [plain, *others]
 
 
 def _nearly_shared(one: str, other: str) -> list[str] | None:
     """The words in common, if one title lacks the other's subtitle, is cut short, or has one slip."""
     shorter, longer = sorted(
-        (min([plain, *_without_notes(plain)][:2], key=len) for plain in (one, other)), key=len
+        (_without_notes(plain)[0] for plain in (one, other)), key=lambda t: len(_letters(t))
     )
     letters, whole = _letters(shorter), _letters(longer)
     if whole.startswith(letters):
         if shorter.rstrip().endswith("...") or len(shorter) > 200:
             return _words(shorter)
-        for found in _SUBTITLE.finditer(longer, len(letters) - 10):
+        for found in _SUBTITLE.finditer(longer, len(letters)):
             if (head := _letters(longer[: found.start()])) == letters:
                 return None if _ANOTHER_PAPER.search(longer[found.start() :]) else _words(shorter)
             if len(head) > len(letters):

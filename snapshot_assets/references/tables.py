@@ -9,7 +9,7 @@ from snapshot_assets.core.identifiers import parse_id
 from snapshot_assets.references.entry import Entry, entry_from_record, lone_identifier
 from snapshot_assets.references.fields import OTHER_ID_COLUMN, TABLE, field_name
 from snapshot_assets.references.header import HEADER_WITHIN_ROWS, Row
-from snapshot_assets.references.lists import one_each, separated
+from snapshot_assets.references.lists import cell_entries, one_each, separated, unknown_format
 from snapshot_assets.references.values import YEAR, doi_in, year_in
 
 IDENTIFYING = ("doi", "pmid", "link")
@@ -84,16 +84,18 @@ def table_entries(rows: Iterable[Row], header: Row, ids: list[str] | None = None
 
 def column_entries(cells: Iterable[str], heading: str) -> list[Entry]:
     """A table of one column, in which commas and semicolons belong to the DOIs and titles."""
-    name, cells = columns_of([heading])[0], filter(None, cells)
-    above = [
-        entry for cell in iter(lambda: next(cells, heading), heading) if (entry := lone_identifier(cell))
-    ]
-    items = [cell for cell in cells if cell != heading and not _TOTAL.fullmatch(cell)]
-    if TABLE.roles[name] == "title":
-        return above + [_entry([item], {0: name}, item) for item in items]
-    items = [piece for item in items if not item.startswith("#") for piece in separated(item)]
-    if TABLE.roles[name] in ("link", "citation"):
-        return above + one_each(items)
+    name, lines = columns_of([heading])[0], [cell for cell in cells if cell]
+    role, start = TABLE.roles[name], lines.index(heading) if heading in lines else 0
+    items = [cell for cell in lines[start + 1 :] if cell != heading and not _TOTAL.fullmatch(cell)]
+    # A format that puts each field's name on a line of its own is no table.
+    names = {TABLE.roles.get(field_name(line)) for line in lines[:HEADER_WITHIN_ROWS] if len(line) < 30}
+    if not names.isdisjoint({"title", "author", "doi", "pmid"} - {role}):
+        raise unknown_format(heading)
+    above = list(filter(None, map(lone_identifier, lines[:start])))
+    if role != "title":
+        items = [piece for item in items if not item.startswith("#") for piece in separated(item)]
+    if role in ("link", "citation"):
+        return above + (one_each(items) if all(" " not in item for item in items) else cell_entries(items))
     return above + [_entry([item], {0: name}, item) for item in items]
 
 
@@ -119,15 +121,15 @@ def _entry(row: Row, columns: Columns, first_cell: str) -> Entry:
 
 
 def _by_field(rows: Iterable[Row]) -> Iterator[Entry]:
-    """Embase can export a row for each field. Each record begins with its title."""
+    """Embase can export a row for each field. A record ends where its first field comes again."""
     record: list[tuple[str, str]] = []
-    for row in chain(filter(None, rows), [["title"]]):
-        if (name := field_name(row[0][:50])) == "title":
-            if record:
+    for row in filter(None, rows):
+        if (name := field_name(row[0][:50])) in TABLE.names:
+            if record and name == record[0][0]:
                 yield entry_from_record(record, TABLE)
-            record = [(name, " ".join(row[1:]))]
-        elif record:
+                record = []
             record.append((name, "; ".join(filter(None, row[1:]))))
+    yield entry_from_record(record, TABLE)
 
 
 def _roles(columns: Columns) -> set[str]:

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Sequence
 from typing import Literal
 from urllib.parse import unquote
 
@@ -47,11 +48,15 @@ def doi_in(text: str) -> str | None:
         return None
     text = _LATEX_IN_DOI.sub(lambda found: _LATEX.get(found[1], ""), text.replace("$\\backslash$n", " "))
     text = re.sub(r"&#?\w{2,6};", lambda found: html.unescape(found[0]), text)
-    if len(text) < 200 and (wrapped := _WRAPPED_DOI.fullmatch(text)):
-        text = wrapped[1] + wrapped[2]
-    words = _NEXT_DOI.sub(" ", text).split()
+    words = _NEXT_DOI.sub(" ", unwrapped(text)).split()
     doi = next(filter(None, (word if doi_candidates(word) else doi_in_url(word) for word in words)), None)
     return doi.rstrip(",;") if doi and len(words) > 1 else doi
+
+
+def unwrapped(text: str) -> str:
+    """A DOI that a line break has left with a space in it, made whole. Any other text stays as it is."""
+    wrapped = " " in text and len(text) < 200 and _WRAPPED_DOI.fullmatch(text)
+    return wrapped[1] + wrapped[2] if wrapped and not re.fullmatch(YEAR, wrapped[2]) else text
 
 
 def doi_in_url(url: str) -> str | None:
@@ -94,6 +99,11 @@ def first_author(authors: str) -> str | None:
     """Up to the first comma, which leaves either a family name or a whole name."""
     first = re.split(r"[,;|\n&…]| and | et al\b", authors[:300].lstrip("[ "), maxsplit=1)[0]
     return " ".join(first.strip("'\"[] ").split()) or None
+
+
+def word_count(words: Sequence[str]) -> int:
+    """Chinese, Japanese and Thai have no spaces, and a word to about two characters."""
+    return sum(max(1, len(word) // 2) if word[-1] >= "\u0e00" else 1 for word in words)
 
 
 def decision_in(text: str) -> Decision | None:

@@ -13,7 +13,7 @@ from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.text import human_bytes
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.header import HEADER_WITHIN_ROWS, Row, best_row
-from snapshot_assets.references.lists import NO_HEADER, list_entries
+from snapshot_assets.references.lists import NO_HEADER, cell_entries
 from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.references.tables import column_entries, header_merit, is_legend, table_entries
 
@@ -41,7 +41,7 @@ def workbook_entries(content: bytes) -> list[Entry]:
         return tables.popitem()[1]
     if len(sheets) > 1 or not all(map(_is_one_column, sheets.values())):
         raise InputError(NO_HEADER)
-    return list_entries(line for rows in sheets.values() for row in rows for line in ("".join(row), ""))
+    return cell_entries("".join(row) for rows in sheets.values() for row in rows)
 
 
 def _is_one_column(rows: Sequence[Row]) -> bool:
