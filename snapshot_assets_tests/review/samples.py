@@ -2,8 +2,10 @@
 
 import csv
 
+import snapshot_assets as sa
 from snapshot_assets_tests.support import work
 
+EXTENSIONS = ["ris", "bib", "csv", "xlsx", "graphml", "json", "html"]
 FORMULA = "=1+1"
 SCRIPT = "</script><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\"><!--"
 BREAKS = "First line\nER  - \r\n\r\nTY  - JOUR\u2028TI  - Injected"
@@ -63,3 +65,8 @@ RANKED = [f"https://openalex.org/W{number}" for number in (1, 2, 3, 7, 6, 5, 4, 
 def csv_rows(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def exported(folder, path, **options):
+    sa.export(folder, path, **options)
+    return path

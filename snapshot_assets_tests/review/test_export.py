@@ -1,5 +1,4 @@
 import json
-import os
 import random
 import shutil
 import signal
@@ -7,208 +6,25 @@ import subprocess
 import time
 from itertools import pairwise
 from pathlib import Path
-from xml.etree import ElementTree
 
-import bibtexparser
-import networkx
-import openpyxl
-import pyarrow as pa
 import pytest
 import rispy
-from hypothesis import given
-from hypothesis import strategies as st
-from pylatexenc.latex2text import LatexNodes2Text
-from python_calamine import CalamineWorkbook
 
 import snapshot_assets as sa
 from snapshot_assets.core import files
-from snapshot_assets.core.errors import InputError, LimitError
-from snapshot_assets.references.read import read_references
-from snapshot_assets.review import cells, citations, workbook, works
-from snapshot_assets.review.markup import plain_text
+from snapshot_assets.core.errors import InputError
+from snapshot_assets.review import citations, works
 from snapshot_assets.review.ranking import read_ranking
-from snapshot_assets.snowball import folder as snowball_folder
 from snapshot_assets_tests.review.samples import (
-    BREAKS,
-    FORMULA,
-    MARKUP,
-    OPEN_ACCESS,
-    RANKED,
-    SICI,
-    STUDY,
-    TITLES,
-    by,
-    csv_rows,
+    EXTENSIONS,
+    exported,
 )
 from snapshot_assets_tests.snowball.worlds import mirror
-from snapshot_assets_tests.support import PROGRAM, cli, kill_after, missing, small_disk, work
-
-EXTENSIONS = ["ris", "bib", "csv", "xlsx", "graphml", "json", "html"]
-ON_ONE_LINE = [TITLES[url].replace(BREAKS, "First line ER  - TY  - JOUR TI  - Injected") for url in RANKED]
-READ_WITH_ASREVIEW = """
-import sys
-from asreview.data.ris import RISReader
-print(RISReader.read_data(sys.argv[1]).to_json(orient="records"))
-"""
-
-
-def exported(folder, path, **options):
-    sa.export(folder, path, **options)
-    return path
+from snapshot_assets_tests.support import PROGRAM, cli, kill_after, small_disk, work
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if not path.name.startswith(".")}
-
-
-def read_with_asreview(path):
-    python = os.environ.get("SNAPSHOT_ASSETS_TEST_ASREVIEW_PYTHON") or missing(
-        "ASReview: set SNAPSHOT_ASSETS_TEST_ASREVIEW_PYTHON to a Python that has it"
-    )
-    # It leaves a cache file in its working folder.
-    return json.loads(subprocess.check_output([python, "-c", READ_WITH_ASREVIEW, path], cwd=path.parent))
-
-
-def test_asreview_reads_every_field_back(searched, tmp_path):
-    records = read_with_asreview(exported(searched, tmp_path / "works.ris"))
-    assert [record["title"] for record in records] == ON_ONE_LINE
-    assert {name: value for name, value in records[2].items() if value is not None} == {
-        "type_of_reference": "JOUR",
-        "title": STUDY,
-        "authors": ["van der Berg, Jan", "Bees and Wasps Group", "Roe, R."],
-        "year": "2020",
-        "date": "2020/05/04",
-        "secondary_title": "Bees & Wasps",
-        "volume": "7",
-        "number": "2",
-        "start_page": "10",
-        "end_page": "19",
-        "abstract": "We counted bees.",
-        "doi": SICI,
-        "issn": "1234-5678",
-        "language": "en",
-        "urls": [OPEN_ACCESS, "https://openalex.org/W3"],
-        "keywords": ["Bees", "Parks", "Pollination"],
-        "notes": [
-            "Likely duplicate of W8. Rank 1 (backward). Cited by 2 keypapers; cited beside a keypaper by 2 "
-            "works; shares 2 references with the keypapers; title and abstract closer to the keypapers than "
-            "16% of candidates. Found through: W1, W2. PMID: 33"
-        ],
-        "accession_number": "W3",
-        "name_of_database": "OpenAlex",
-    }
-    assert records[6]["notes"][0].startswith("RETRACTED.")
-
-
-def test_asreview_reads_real_records_back(real_search):
-    nodes = {row["id"]: row for row in sa.read_snowball(real_search).nodes.to_pylist()}
-    records = read_with_asreview(real_search / "screening.ris")
-    assert [record["urls"][-1] for record in records] == sa.rank(real_search)["id"].to_pylist()
-    assert len(records) == 44
-    for record in records:
-        node = nodes[record["urls"][-1]]
-        for field in ("title", "abstract"):
-            assert (record[field] or "").split() == plain_text(node[field] or "").split()
-        assert (record["doi"] and f"https://doi.org/{record['doi']}") == node["doi"]
-        assert len(record["authors"] or ()) == len(node["authorships"])
-
-
-def test_bibtex(searched, tmp_path):
-    library = bibtexparser.parse_file(str(exported(searched, tmp_path / "works.bib")))
-    assert not library.failed_blocks
-    assert [entry["openalex"] for entry in library.entries] == RANKED
-    assert library.entries[2]["author"] == "van der Berg, Jan and {Bees and Wasps Group} and Roe, R."
-    assert [library.entries[2][name] for name in ("journal", "pages", "doi")] == [
-        r"Bees \& Wasps",
-        "10--19",
-        SICI,
-    ]
-    spelled = library.entries[3]["title"]
-    for command, character in (("textbraceleft", r"\{"), ("textbraceright", r"\}"), ("textasciicircum", "^")):
-        spelled = spelled.replace(f"\\{command}{{}}", character)
-    assert LatexNodes2Text().latex_to_text(spelled) == MARKUP
-    assert library.entries[4]["title"] == ON_ONE_LINE[4]
-
-
-def test_csv_guards_formulas_and_keeps_line_breaks(searched, tmp_path):
-    rows = csv_rows(exported(searched, tmp_path / "works.csv"))
-    assert [row["title"] for row in rows] == [TITLES[url].replace(FORMULA, f"'{FORMULA}") for url in RANKED]
-    assert (rows[6]["authors"], rows[6]["abstract"], rows[6]["is_retracted"]) == (
-        "'@Handle",
-        "'-1 bees",
-        "true",
-    )
-    assert [row["rank"] for row in rows] == ["", "", *"123456"]
-    assert rows[2:] == csv_rows(searched / "candidates.csv")
-
-
-def test_xlsx_holds_text_as_text_and_numbers_as_numbers(searched, tmp_path):
-    path = exported(searched, tmp_path / "works.xlsx")
-    header, *rows = (
-        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
-    )
-    assert [row[header.index("title")] for row in rows] == [TITLES[url] for url in RANKED]
-    retracted = dict(zip(header, openpyxl.load_workbook(path).active[8], strict=True))
-    typed = {
-        name: (retracted[name].data_type, retracted[name].value) for name in ("title", "year", "is_retracted")
-    }
-    assert typed == {"title": ("s", FORMULA), "year": ("n", 2020), "is_retracted": ("b", True)}
-
-
-def test_xlsx_keeps_within_excels_limits(tmp_path, monkeypatch):
-    records = [work(1, [2], title="a\x00\x0bb", authorships=by(*["Bee 🐝"] * 6000)), work(2)]
-    sa.snowball("W1", snapshot=mirror(tmp_path / "root", records), output=tmp_path / "search")
-    header, row, _ = openpyxl.load_workbook(exported(tmp_path / "search", tmp_path / "a.xlsx")).active.values
-    authors = row[header.index("authors")]
-    assert len(authors.encode("utf-16-le")) // 2 <= 32_767 and authors.endswith(workbook.CUT_MARK)
-    assert row[header.index("title")] == "a b"
-    monkeypatch.setattr(workbook, "MOST_SHEET_ROWS", 1)
-    with pytest.raises(LimitError, match="Export them as CSV"):
-        sa.export(tmp_path / "search", tmp_path / "b.xlsx")
-
-
-def test_networkx_reads_the_graph_back(searched, tmp_path):
-    graph = networkx.read_graphml(exported(searched, tmp_path / "works.graphml"))
-    assert graph.is_directed()
-    assert dict(graph.nodes(data="title")) == {url: TITLES[url] for url in RANKED}
-    assert BREAKS in dict(graph.nodes(data="label")).values()
-    edges = sa.read_snowball(searched).edges.to_pylist()
-    assert set(graph.edges(data="edge_type")) == {
-        (edge["from"], edge["to"], edge["edge_type"])
-        for edge in edges
-        if edge["from"] in RANKED and edge["to"] in RANKED
-    }
-    assert [graph.nodes[RANKED[6]][name] for name in ("year", "rank", "is_retracted")] == [2020, 5, True]
-
-
-@pytest.mark.parametrize("extension", ["ris", "bib", "csv", "xlsx"])
-def test_an_export_is_a_reference_file_in_ranked_order(searched, tmp_path, monkeypatch, extension):
-    monkeypatch.setattr(works, "PAGE_BYTES", 2000)
-    monkeypatch.setattr(snowball_folder, "NODE_BATCH", 3)
-    for keypapers, expected in ((True, RANKED), (False, RANKED[2:])):
-        path = exported(searched, tmp_path / f"{keypapers}.{extension}", keypapers=keypapers)
-        assert [entry.openalex_id for entry in read_references(path)] == expected
-
-
-@given(st.lists(st.none() | st.text(), max_size=5))
-def test_any_text_becomes_one_line_and_well_formed_xml(texts):
-    column = pa.array(texts, pa.string())
-    for text, line, xml in zip(
-        texts, cells.one_line(column).to_pylist(), cells.xml_text(column).to_pylist(), strict=True
-    ):
-        if text is not None:
-            letters = list(filter(str.isalnum, text))
-            assert len(line.splitlines()) <= 1 and list(filter(str.isalnum, line)) == letters
-            assert list(filter(str.isalnum, ElementTree.fromstring(f"<a>{xml}</a>").text or "")) == letters
-
-
-@pytest.mark.parametrize("extension", EXTENSIONS)
-@pytest.mark.parametrize(("keypaper", "select"), [("W1", ["id"]), ("W11", [])], ids=["only IDs", "no edges"])
-def test_sparse_snowballs(library, tmp_path, extension, keypaper, select):
-    sa.snowball(keypaper, snapshot=library, output=tmp_path / "search", select=select)
-    report = sa.export(tmp_path / "search", tmp_path / f"works.{extension}")
-    assert report.candidates == len(csv_rows(tmp_path / "search" / "candidates.csv")) == (6 if select else 0)
-    assert extension == "xlsx" or keypaper in (tmp_path / f"works.{extension}").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_RIS_RECORDS", 3), ("MOST_RIS_BYTES", 900)])

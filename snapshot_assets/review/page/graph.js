@@ -161,8 +161,9 @@ class CitationGraph {
     const data = asNetwork ? networkOf(this.works, this.keypapers, this.selected) : discsOf(this.works, this.keypapers, aspect);
     // A pull towards the middle keeps unconnected works in sight, and fills a wide frame.
     const gather = (alpha) => data.nodes.forEach((node) => {
-      node.vx -= node.x * alpha * 0.06 / aspect;
-      node.vy -= node.y * alpha * 0.055 * aspect;
+      const strength = alpha * (node.work.cites.length + node.work.citers.length ? 1 : 4);
+      node.vx -= node.x * strength * 0.06 / aspect;
+      node.vy -= node.y * strength * 0.055 * aspect;
     });
     for (const [name, force] of Object.entries({ ...this.forces, gather })) this.canvas.d3Force(name, asNetwork ? force : null);
     this.canvas.d3Force("link").distance(50).strength(pull);

@@ -129,7 +129,7 @@ function turnTo(page) {
   const start = table.printing ? 0 : page * PAGE_ROWS;
   const rows = table.printing ? table.rows : table.rows.slice(start, start + PAGE_ROWS);
   byId("works").tBodies[0].replaceChildren(...rows.map(tableRow));
-  byId("works").parentElement.scrollTop = 0;
+  byId("works").style.marginBottom = byId("works").parentElement.scrollTop = 0;
   const keys = table.rows.filter(SUBSETS.keypaper).length;
   const range = rows.length ? `${number(start + 1)}–${number(start + rows.length)} of ${number(table.rows.length)}` : "No work matches";
   const shares = keys && keys < table.rows.length ? ` (${counted(table.rows.length - keys, "candidate")} and ${counted(keys, "keypaper")})` : "";
@@ -165,9 +165,12 @@ function onRowClick(event) {
   if (row.getBoundingClientRect().bottom > innerHeight) liftRow(row);
 }
 
+// Scrolls the table, so that this row stands right under its heading, and so nearest to the graph.
 function liftRow(row) {
-  const frame = byId("works").parentElement;
-  frame.scrollTop += row.getBoundingClientRect().top - frame.getBoundingClientRect().top - byId("works").tHead.offsetHeight - 1;
+  const [list, frame] = [byId("works"), byId("works").parentElement];
+  const below = list.getBoundingClientRect().bottom - row.getBoundingClientRect().top + list.tHead.offsetHeight;
+  list.style.marginBottom = `${frame.scrollHeight > frame.clientHeight ? Math.max(0, frame.clientHeight - below) : 0}px`;
+  frame.scrollTop += row.getBoundingClientRect().top - frame.getBoundingClientRect().top - list.tHead.offsetHeight - 1;
 }
 
 function showRow(work) {
