@@ -5,11 +5,12 @@ an XXH3 hash, seeded with its place and the file's name. Every read checks the b
 damaged file gives an error and never a wrong number.
 """
 
-import mmap
+import os
 import struct
-from collections.abc import Callable, Iterable, Mapping
-from itertools import groupby, pairwise
-from operator import itemgetter
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from io import FileIO
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -17,7 +18,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest, xxh32_intdigest
 
-from snapshot_assets.core.arrays import Ints, distinct, firsts
+from snapshot_assets.core.arrays import Ints, firsts, ints
 from snapshot_assets.core.files import partial_path
 from snapshot_assets.index.packing import BLOCK, pack, pick, unpack
 
@@ -27,7 +28,9 @@ SEGMENT = 128
 """So many blocks share a width, so one large value widens only its neighbours."""
 _HASH_BYTES = 8
 _TRAILER = struct.Struct("<Q8s")
-_BLOCKS_AT_ONCE = 4096
+_BLOCKS_AT_ONCE = 1024
+_NEAR = 16
+"""Blocks within so many of each other share a read."""
 
 
 class DamagedFileError(Exception):
@@ -44,6 +47,9 @@ class _Column(msgspec.Struct, array_like=True, gc=False):
 class _Footer(msgspec.Struct, gc=False):
     columns: dict[str, _Column]
     note: msgspec.Raw
+
+
+_FOOTERS = msgspec.json.Decoder(_Footer)
 
 
 def _seed(path: Path) -> int:
@@ -86,26 +92,19 @@ def key_columns(keys: Ints) -> dict[str, Ints]:
 
 
 class ColumnFile:
-    """It holds only the footer: no file stays open, and no page stays mapped."""
+    """It holds only the footer, and keeps no file open."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._seed = path, _seed(path)
-        with self._mapped() as content:
-            self.size, end = len(content), len(content) - _TRAILER.size
-            length, digest = _TRAILER.unpack(content[-_TRAILER.size :].rjust(_TRAILER.size))
-            if (
-                length > end
-                or xxh3_64_digest(content[end - length : end], self._seed + end - length) != digest
-            ):
-                raise DamagedFileError(path)
-            self._footer = msgspec.json.decode(content[end - length : end], type=_Footer)
-
-    def _mapped(self) -> mmap.mmap:
-        with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123 - a search opens thousands
-            try:
-                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            except ValueError:  # it is empty
-                raise DamagedFileError(self.path) from None
+        with FileIO(path) as file:
+            self.size = file.seek(0, os.SEEK_END)
+            end = file.seek(max(0, self.size - _TRAILER.size))
+            length, digest = _TRAILER.unpack(file.read().rjust(_TRAILER.size))
+            start = file.seek(max(0, end - length))
+            footer = file.read(end - start)
+        if start != end - length or xxh3_64_digest(footer, self._seed + start) != digest:
+            raise DamagedFileError(path)
+        self._footer = _FOOTERS.decode(footer)
 
     def __contains__(self, name: str) -> bool:
         return name in self._footer.columns
@@ -116,17 +115,25 @@ class ColumnFile:
     def note(self, kind: type[T]) -> T:
         return msgspec.json.decode(self._footer.note, type=kind)
 
-    def blocks(self, name: str, numbers: Iterable[int]) -> list[bytes]:
-        """Some blocks of a column, each checked against its hash."""
-        column, blocks = self._footer.columns[name], []
-        with self._mapped() as content:
-            for number in numbers:
-                size = column.block_sizes[number // SEGMENT]
-                start = column.starts[number // SEGMENT] + number % SEGMENT * size
-                end = start + size - _HASH_BYTES
-                blocks.append(block := content[start:end])
-                if xxh3_64_digest(block, self._seed + start) != content[end : start + size]:
-                    raise DamagedFileError(self.path)
+    def blocks(self, name: str, numbers: Sequence[int]) -> list[memoryview]:
+        """Some blocks of a column, in ascending order, each checked against its hash."""
+        column, blocks, done = self._footer.columns[name], [], 0
+        with FileIO(self.path) as file:
+            while done < len(numbers):
+                first = numbers[done]
+                segment, place = divmod(first, SEGMENT)
+                near = numbers[done : bisect_left(numbers, first + min(_NEAR, SEGMENT - place), done)]
+                size = column.block_sizes[segment]
+                seed = self._seed + file.seek(column.starts[segment] + place * size)
+                content = file.read((near[-1] - first + 1) * size)
+                view = memoryview(content)
+                for number in near:
+                    start = (number - first) * size
+                    end = start + size - _HASH_BYTES
+                    blocks.append(block := view[start:end])
+                    if not content.startswith(xxh3_64_digest(block, seed + start), end):
+                        raise DamagedFileError(self.path)
+                done += len(near)
         return blocks
 
     def check(self) -> None:
@@ -149,29 +156,25 @@ class ColumnFile:
         return take_with_next(lambda _: self, np.zeros_like(rows), name, rows)
 
     def keys(self, start: int = 0, end: int | None = None, fences: Ints | None = None) -> Ints:
-        """The keys that `key_columns` stored, from the start of a block up to the row `end`."""
-        keys = self.read("gaps", start, end)
-        fences = self.read("fences") if fences is None else fences
-        return _summed(keys, fences[start // BLOCK :][: -(-len(keys) // BLOCK)])
+        """The keys that `key_columns` stored, in the blocks that hold the rows `start` to `end`."""
+        numbers = range(start // BLOCK, -(-(self.length("gaps") if end is None else end) // BLOCK))
+        return self._keys_in(numbers, self.read("fences") if fences is None else fences)
 
     def search(self, wanted: Ints) -> tuple[Ints, Ints]:
         """Which of some sorted values are among its keys, which must be distinct, and in which rows."""
         fences = self.read("fences")
-        numbers = distinct(np.maximum(fences.searchsorted(wanted, "right") - 1, 0))
-        gaps = unpack(self.blocks("gaps", numbers.tolist())).reshape(-1)
-        filling = max(0, (numbers[-1] + 1) * BLOCK - self.length("gaps"))
-        keys = _summed(gaps[: len(gaps) - filling], fences[numbers])
+        numbers = np.maximum(fences.searchsorted(wanted, "right") - 1, 0)
+        numbers = numbers[firsts(numbers)]
+        keys = self._keys_in(numbers.tolist(), fences)
         places = keys.searchsorted(wanted)
         found = np.flatnonzero(keys.take(places, mode="clip") == wanted)
         return found, numbers[places[found] // BLOCK] * BLOCK + places[found] % BLOCK
 
-
-def _summed(gaps: Ints, fences: Ints) -> Ints:
-    """Turn blocks of gaps into keys, in place."""
-    if len(gaps):
-        lasts = fences + np.add.reduceat(gaps, np.arange(0, len(gaps), BLOCK))
-        gaps[::BLOCK] = fences - np.append(0, lasts[:-1])
-    return gaps.cumsum(out=gaps)
+    def _keys_in(self, numbers: Sequence[int], fences: Ints) -> Ints:
+        keys = unpack(self.blocks("gaps", numbers))
+        keys[:, 0] = fences[ints(numbers)]
+        filling = max(0, (numbers[-1] + 1) * BLOCK - self.length("gaps"))
+        return keys.cumsum(axis=1, out=keys).reshape(-1)[: keys.size - filling]
 
 
 def take(file_of: Callable[[int], ColumnFile], files: Ints, name: str, rows: Ints) -> Ints:
@@ -181,14 +184,14 @@ def take(file_of: Callable[[int], ColumnFile], files: Ints, name: str, rows: Int
     """
     values, numbers = np.empty(len(rows), np.int64), rows // BLOCK
     bounds = np.append(np.flatnonzero(firsts(files, numbers)), len(rows))
-    for first, last in pairwise([*range(0, len(bounds) - 1, _BLOCKS_AT_ONCE), len(bounds) - 1]):
-        heads, inside = bounds[first:last], slice(bounds[first], bounds[last])
-        blocks = []
-        for file, own in groupby(
-            zip(files[heads].tolist(), numbers[heads].tolist(), strict=True), itemgetter(0)
-        ):
-            blocks += file_of(file).blocks(name, map(itemgetter(1), own))
-        values[inside] = pick(blocks, np.diff(bounds[first : last + 1]), rows[inside] & (BLOCK - 1))
+    for first in range(0, len(bounds) - 1, _BLOCKS_AT_ONCE):
+        own = bounds[first : first + _BLOCKS_AT_ONCE + 1]
+        owners, wanted, blocks = files[own[:-1]], numbers[own[:-1]], []
+        back = np.append(False, wanted[1:] < wanted[:-1])
+        for start, end in pairwise([*np.flatnonzero(firsts(owners) | back).tolist(), len(owners)]):
+            blocks += file_of(int(owners[start])).blocks(name, wanted[start:end].tolist())
+        inside = slice(own[0], own[-1])
+        values[inside] = pick(blocks, np.diff(own), rows[inside] & (BLOCK - 1))
     return values
 
 

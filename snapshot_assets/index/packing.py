@@ -46,7 +46,7 @@ def pack(values: Ints) -> npt.NDArray[np.uint8]:
     return packed
 
 
-def unpack(blocks: Sequence[bytes]) -> Ints:
+def unpack(blocks: Sequence[memoryview]) -> Ints:
     """A row of values for each block."""
     values, done = np.empty((len(blocks), 8, BLOCK // 8), np.int64), 0
     for size, alike in groupby(blocks, len):
@@ -65,13 +65,13 @@ def unpack(blocks: Sequence[bytes]) -> Ints:
     return values.reshape(-1, BLOCK)
 
 
-def _at_once(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
+def _at_once(blocks: Iterator[memoryview]) -> Iterator[list[memoryview]]:
     """As many as stay in the processor's cache."""
     while some := list(islice(blocks, 128)):
         yield some
 
 
-def pick(blocks: Sequence[bytes], counts: Ints, places: Ints) -> Ints:
+def pick(blocks: Sequence[memoryview], counts: Ints, places: Ints) -> Ints:
     """The values at these places within their blocks. `counts` says how many of them each block has."""
     content = b"".join([*blocks, bytes(8)])
     words = np.ndarray(len(content) - 7, "<i8", content, 0, (1,))

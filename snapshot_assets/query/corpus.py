@@ -1,6 +1,6 @@
 """Records and citations of a mirror, by ID, DOI, PMID, ORCID, ROR or ISSN."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from snapshot_assets.query.graph import Edges, Graph
 from snapshot_assets.query.reader import IndexReader
 from snapshot_assets.query.resolve_identifiers import Identifiers, Wanted
 
+_COMBINED_BYTES = 64 << 20
 _TAKEN_AT_ONCE = 1 << 16
 """One Arrow array holds at most 2 GB of text, so large results are made of several."""
 
@@ -61,7 +62,7 @@ class Corpus:
             )
         reader = IndexReader(release.dataset(datasets[0]))
         names, found = reader.select(columns), wanted.find(reader)
-        tables = [table.select(names) for table in reader.fetch(found.keys, found.positions, names)]
+        tables = list(_combined(t.select(names) for t in reader.fetch(found.keys, found.positions, names)))
         if not tables:
             return _labelled(reader.schema.empty_table().select(names), reader)
         positions, asked = sort_pairs(found.positions, np.arange(len(found.positions)))
@@ -91,6 +92,18 @@ def _work_numbers(reader: IndexReader, ids: Identifiers) -> Ints:
     if others := [dataset for dataset in wanted.datasets if dataset in LETTERS.keys() - {"works"}]:
         raise InputError(f"Only works cite and are cited, and some of these IDs are {others[0]}.")
     return distinct(joined([reader.tables.survivors(wanted.ids("works")[1]), wanted.find(reader).keys]))
+
+
+def _combined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows in fewer tables, since putting them in order visits each table many times."""
+    waiting, size = [], 0
+    for table in tables:
+        waiting.append(table)
+        if (size := size + table.get_total_buffer_size()) >= _COMBINED_BYTES:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
 
 
 def _taken(tables: list[pa.Table], order: Ints) -> pa.Table:

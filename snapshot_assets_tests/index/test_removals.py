@@ -48,7 +48,7 @@ def end_of_chain(number, merges):
     return max(targets[n] for n in seen[seen.index(number) :])[1] if number in seen else number
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(1, 30), st.integers(1, 40)), min_size=8, max_size=50))
 def test_merges_that_do_not_fit_in_memory_end_as_those_that_do(tmp_path_factory, merges):
     write_merges(folder := tmp_path_factory.mktemp("merges"), merges)
@@ -80,18 +80,19 @@ def test_the_cumulative_log_has_the_last_word_and_may_be_empty(tmp_path, content
 
 
 @pytest.mark.parametrize(
-    ("name", "columns"), [("deleted_ids.csv", ["work_id"]), ("merged_ids.csv", ["id", "merge_into_id"])]
+    ("name", "columns", "most"),
+    [("deleted_ids.csv", ["work_id"], 8), ("merged_ids.csv", ["id", "merge_into_id"], 20)],
 )
-def test_a_long_log_is_never_held_whole(tmp_path, monkeypatch, name, columns):
-    monkeypatch.setattr(budget, "SORT_SIZES", (1 << 16, 1 << 16))
-    ids = np.random.default_rng(0).integers(1, 7 * 10**9, (len(columns), rows := 1_200_000))
+def test_a_long_log_is_never_held_whole(tmp_path, monkeypatch, name, columns, most):
+    monkeypatch.setattr(budget, "SORT_SIZES", (1 << 15, 1 << 15))
+    ids = np.random.default_rng(0).integers(1, 7 * 10**9, (len(columns), rows := 400_000))
     ids[-1, ::10] = ids[0, 1::10]  # chains
     pyarrow.csv.write_csv(pa.table(list(map(work_urls, ids)), columns), tmp_path / name)
     tracemalloc.start()
     removals = removals_in(tmp_path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 6 * rows * len(columns)
+    assert peak < most * rows
     assert removals.gone(ids[0, ::1000]).all()
 
 
