@@ -21,7 +21,7 @@ from snapshot_assets.source.ranges import RangeFile, Raw, Span, coalesced, size_
 
 GAPS_A_GROUP = 1000
 """Leaves share a request where at most this part of their row group lies between them."""
-STORED_PER_SNAPPY_BYTE, ABSTRACT_PER_INDEX_BYTE = 0.8, 0.6
+STORED_PER_SNAPPY_BYTE, ABSTRACT_PER_INDEX_BYTE = 0.85, 0.45
 
 
 @dataclass(frozen=True)
