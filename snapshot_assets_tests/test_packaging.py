@@ -1,4 +1,4 @@
-"""Installed outside the checkout, `demo` and `ui` work."""
+"""Installed outside the checkout, `demo`, `ui` and `serve` work."""
 
 import signal
 import subprocess
@@ -6,9 +6,11 @@ import sys
 import urllib.request
 from contextlib import suppress
 
+import httpx
 import pytest
 
 from snapshot_assets_tests.support import CHECKOUT, free_port, program, wait_for
+from snapshot_assets_tests.web.support import Served, searched
 
 pytestmark = pytest.mark.drill
 
@@ -43,3 +45,6 @@ def test_demo_and_ui_from_an_installed_package(tmp_path, source):
         finally:
             ui.send_signal(signal.SIGINT)
     assert ui.returncode == 0
+    with Served(tmp_path / "reviews", ["--root-dir", tmp_path / "demo"], program=[installed]) as server:
+        client = httpx.Client(base_url=server.url, follow_redirects=True)
+        assert "to screen" in searched(client, "W1000001").text and client.get("/_static/page.js").is_success

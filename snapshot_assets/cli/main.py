@@ -35,6 +35,7 @@ COMMANDS = {
     "extract": "index",
     "snowball": "snowball",
     "export": "review",
+    "serve": "serve",
     "check_services": "snowball",
     "preprocess": "opencitations",
 }

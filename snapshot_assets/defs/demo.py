@@ -2,6 +2,7 @@
 
 import csv
 from itertools import islice
+from pathlib import Path
 from typing import Any, ClassVar
 
 import dagster as dg
@@ -53,8 +54,10 @@ class DemoReport(Report, frozen=True, kw_only=True):
 
     def notes(self) -> list[str]:
         return [
-            f"Open the report:   {Root.at(self.output).path / 'report.html'}",
-            f"See it in Dagster: {command_line('ui', '--root-dir', self.root_dir)}",
+            f"Open the report:    {Root.at(self.output).path / 'report.html'}",
+            f"See it in Dagster:  {command_line('ui', '--root-dir', self.root_dir)}",
+            f"To search and screen in a browser, drop {Path(self.root_dir, REFERENCES)} on the web page.",
+            f"Start the web page: {command_line('serve', '--root-dir', self.root_dir)}",
         ]
 
 

@@ -9,9 +9,11 @@ from starlette.responses import FileResponse, HTMLResponse
 from starlette.routing import Route
 
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.web.wording import LABELS, LANGUAGES, TYPES
 
 HERE = Path(__file__).parent
-STATIC = (HERE.parent / "review/page/report.css", HERE / "static/page.css", HERE / "static/page.js")
+STATIC_PREFIX = "/_static/"
+STATIC = (HERE.parent / "review/page/base.css", HERE / "static/page.css", HERE / "static/page.js")
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(HERE / "templates"),
@@ -25,7 +27,9 @@ _templates.filters |= {
     "n": "{:,}".format,
     "count": lambda number, noun, plural="": f"{number:,} {noun if number == 1 else plural or noun + 's'}",
     "bytes": human_bytes,
+    "day": lambda instant: f"{instant.day} {instant:%B %Y}",
 }
+_templates.globals |= {"labels": LABELS, "types": TYPES, "languages": LANGUAGES}
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
@@ -37,4 +41,4 @@ def static_routes() -> list[Route]:
     async def send(path: Path, _: Request) -> FileResponse:
         return FileResponse(path, headers={"Cache-Control": "no-cache"})
 
-    return [Route(f"/_static/{path.name}", partial(send, path), name=path.name) for path in STATIC]
+    return [Route(STATIC_PREFIX + path.name, partial(send, path), name=path.name) for path in STATIC]

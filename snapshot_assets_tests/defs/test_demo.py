@@ -19,8 +19,9 @@ def test_the_demo_runs_offline_twice_and_leaves_an_ordinary_root(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     said = cli("demo").stdout.splitlines()
     root = tmp_path / "demo"
-    assert said[-2].endswith(str(root / "snowballs" / "demo" / "report.html"))
-    assert said[-1].endswith("snapshot-assets ui --root-dir demo")
+    assert said[-4].endswith(str(root / "snowballs" / "demo" / "report.html"))
+    assert said[-3].endswith("snapshot-assets ui --root-dir demo")
+    assert said[-1].endswith("snapshot-assets serve --root-dir demo")
     assert (root / "snowballs" / "demo" / "report.html").is_file()
     with dg.DagsterInstance.from_config(str(home_of(Root(root)))) as instance:
         assert [run.is_success for run in instance.get_runs()] == [True] * 6
