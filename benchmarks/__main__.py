@@ -15,6 +15,7 @@ TOPICS = [
     "index",
     "mirror",
     "snowball",
+    "indirect",
     "titles",
     "review",
     "preprocess",

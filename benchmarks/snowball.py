@@ -73,6 +73,7 @@ def _mirror(bench):
         most_cited = ids[(-sa.Corpus(folder).graph().citer_counts(ids)).argsort(kind="stable")]
         lists = {
             "two": ["W1000001", "W1000002"],
+            "ten": release.keypapers(10),
             "hundred": release.keypapers(100),
             "most-cited": [f"W{number}" for number in most_cited[: bench.scaled(2137)]],
         }
@@ -82,10 +83,11 @@ def _mirror(bench):
     return bench.cached("snowball", make)
 
 
-def _command(bench, *arguments):
+def timed_search(bench, *arguments):
     timing = command("snowball", *arguments, "--output", bench.scratch("ours"), "--json")
     made = json.loads(timing.output)["provenance"]
     nodes = len(made["keypapers"]) + sum(step["citing"] + step["cited"] for step in made["per_round"])
+    nodes += made["indirect_found"]["co_cited"] + made["indirect_found"]["co_citing"]
     return timing, f"{len(made['keypapers']):,} keypapers, {nodes:,} nodes"
 
 
@@ -107,18 +109,23 @@ def _through_the_api(bench):
     release = write_release(folder, bench.scaled(SERVED_WORKS), seed=bench.seed, datasets=["works"])
     texts = (gzip.decompress(path.read_bytes()) for path in sorted(folder.rglob("part_*.gz")))
     with Api(json.loads(line) for text in texts for line in text.splitlines()) as api:
-        timing, size = _command(bench, *release.keypapers(100), "--endpoint", api.url, "--no-review")
+        timing, size = timed_search(bench, *release.keypapers(100), "--endpoint", api.url, "--no-review")
     return Row("snowball through a local API", "CLI", f"{size}, {len(api.requests):,} requests", timing)
 
 
 def run(bench):
     root = _mirror(bench)
     corpus = f"of {bench.scaled(WORKS):,} works"
-    _command(bench, "--keypapers-file", root / "two.txt", "--root-dir", root)  # warms the page cache
-    for name, goal in (("two", "under 1.5 s"), ("hundred", ""), ("most-cited", "under 2 GB")):
+    timed_search(bench, "--keypapers-file", root / "two.txt", "--root-dir", root)  # warms the page cache
+    for name, goal in (
+        ("two", "under 1.5 s"),
+        ("ten", "under 2 s"),
+        ("hundred", ""),
+        ("most-cited", "under 2 GB"),
+    ):
         listed = root / f"{name}.txt"
-        timing, size = _command(bench, "--keypapers-file", listed, "--root-dir", root)
-        if name == "two":
+        timing, size = timed_search(bench, "--keypapers-file", listed, "--root-dir", root)
+        if name in ("two", "ten"):
             timing = replace(
                 timing, seconds=statistics.median(_unwatched(bench, root, listed) for _ in range(5))
             )

@@ -74,6 +74,9 @@ def test_a_root_takes_a_new_file_and_a_snowball_is_carried_on(stored):
 
     assert sa.snowball(KEYPAPERS, snapshot=root, output=stored / "update", exclude=[stored / "snowball"]).ok
     assert sa.rank(stored / "update")["id"].to_pylist() == ["https://openalex.org/W5000"]
+    second = sa.snowball(continue_from=stored / "snowball", snapshot=root, output=stored / "second")
+    assert sa.rank(second)["id"].to_pylist() == ["https://openalex.org/W5000"]
+    assert second.provenance.total.candidates == len(sa.rank(stored / "snowball")) + 1
 
 
 def test_a_root_adopts_a_field_by_rewriting_its_parquet(stored):

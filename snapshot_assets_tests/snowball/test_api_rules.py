@@ -83,6 +83,15 @@ def test_a_reference_to_a_merged_work_leads_to_its_survivor(api, search):
     assert edges == {(1, 2): "core", (1, 3): "core", (4, 1): "core", (4, 2): "extended"}
 
 
+def test_many_missing_references_are_not_looked_up_one_by_one(api, search):
+    api.serve([work(1, [2, *range(1000, 1500)]), work(2)], merged={"W1000": "W2"})
+
+    assert len(outcome(search())[1]) == 500
+    assert len([request for request in api.requests if not request.filter]) == 101, (
+        "one chunk, and a redirect"
+    )
+
+
 def test_a_citer_that_lists_a_keypaper_under_its_old_id_is_joined_to_it(api, search):
     api.serve([work(1), work(2, [9, 404])], merged={"W9": "W1"})
     api._by["cites"]["w1"].append("W2")

@@ -42,7 +42,14 @@ def first(api, tmp_path):
     return sa.snowball("W1", endpoint=api.url, from_year=2000, exclude="W8", output=tmp_path / "first").output
 
 
-@pytest.mark.parametrize(("name", "online", "indirect"), [("Sep_2021", False, 0), ("Nelson_2002", True, 15)])
+@pytest.mark.parametrize(
+    ("name", "online", "indirect"),
+    [
+        ("Sep_2021", False, 15),
+        ("Sep_2021", True, 0),
+        pytest.param("Nelson_2002", True, 15, marks=pytest.mark.drill),
+    ],
+)
 def test_a_review_screened_by_its_authors_decisions_to_its_end(real_data, tmp_path, name, online, indirect):
     lines = gzip.decompress((real_data / "reviews" / f"{name}.jsonl.gz").read_bytes()).splitlines()
     world = World({part(): [{"is_xpac": False, "language": None} | json.loads(line) for line in lines]})

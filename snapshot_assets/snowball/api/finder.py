@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from snapshot_assets.snowball.source import Finder, Ids
 
 SEARCH_CREDITS = 10
 LONGEST_TITLE = 300
+MOST_LOOKED_UP = 100
+"""Look-ups are free and slow, so more missing IDs than this are first asked for in lists of their own."""
 
 _FITS_A_FILTER = re.compile(r"[\w./:;()<>\[\]-]{1,300}", re.ASCII)
 _SINGLE_PREFIXES = {"openalex": "", "doi": "doi:"}
@@ -101,9 +103,17 @@ class ApiFinder:
         unknown = self._unknown(numbers)
         self._list(label, self._id_queries(unknown))
         lost = self._unknown(unknown)
-        for number, found in zip(lost, self._look_up([f"W{number}" for number in lost]), strict=True):
-            self._fetched.merged.update((number, survivor) for survivor in found if survivor != number)
+        names = [f"W{number}" for number in lost]
+        if len(lost) > MOST_LOOKED_UP:
+            queries = self._id_queries(lost)
+            answered = self._pages.each("Looking for merged works", self._has_any, queries)
+            names = [name for query in compress(queries, answered) for name in query.values]
+        for name, found in zip(names, self._look_up(names), strict=True):
+            self._fetched.merged.update((int(name[1:]), other) for other in found if f"W{other}" != name)
         self._asked.update(lost)
+
+    def _has_any(self, query: Query) -> bool:
+        return any(self._pages.read(name).records for name in self._listing(query))
 
     def _unknown(self, numbers: Iterable[int]) -> list[int]:
         return sorted({n for n in numbers if n not in self._fetched.facts and n not in self._asked})
