@@ -3,7 +3,7 @@
 from functools import partial
 from typing import cast, get_args
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from snapshot_assets.core.errors import InputError, SnapshotError, explain
 from snapshot_assets.hosting import decisions
@@ -39,8 +39,7 @@ def decide(visit: Visit) -> Response:
     if not screening.decide(rank, DECISIONS[visit.form["decision"]]):
         raise NotFoundError("There is no such candidate.")
     if visit.request.headers.get("accept") == "application/json":
-        tally = screening.tally()
-        return JSONResponse({**tally._asdict(), "undecided": tally.undecided})
+        return Response(status_code=204)
     return visit.go(visit.key, f"screen?show={_shown(visit)}&from={rank}#candidate-{rank + 1}")
 
 

@@ -150,7 +150,7 @@ def screen_and_continue(reviewer, folder, source):
     reviewer.press("Screen here")
     reviewer.look("Screen the works")
     # The second work is changed on a second look, the third is cleared, and the keys run past the first page.
-    page.keyboard.type("ieekkiuj" + "e" * 20 + "i", delay=15)
+    page.keyboard.type("ieekkiuj" + "e" * 20 + "i")
     decided = ["include", "include", None, *["exclude"] * 20, "include"]
     expect(page.locator("[data-tally=undecided]")).to_have_text("26")
     page.reload()
@@ -254,4 +254,4 @@ def test_the_page_works_without_its_script_and_behind_its_password(browser, lite
         reviewer.press("Start the search")
         reviewer.press("Screen here")
         page.get_by_role("button", name="Include").first.click()
-        expect(page.locator("[data-tally=included]")).to_have_text("1")
+        expect(page.locator("[data-tally=include]")).to_have_text("1")

@@ -73,7 +73,7 @@ async function followProgress(section) {
 
 function screenByKeyboard(list) {
   const unsaved = one("#unsaved"), failed = new Set(), saving = new Map();
-  let current, loading, sent = 0;
+  let current, loading, keys = Promise.resolve();
 
   function moveTo(candidate, scroll = true) {
     if (!candidate) return;
@@ -88,16 +88,21 @@ function screenByKeyboard(list) {
 
   function loadMore() {
     const link = one("#later");
-    loading ??= link && fetch(link.href).then(answer => answer.text()).then(text => {
+    return loading ??= link && fetch(link.href).then(answer => answer.text()).then(text => {
       const page = new DOMParser().parseFromString(text, "text/html");
       list.append(...one("#candidates", page).children);
       one("#more").replaceWith(one("#more", page));
     }).catch(() => {}).finally(() => { loading = null; });
   }
 
+  function count(candidate, change) {
+    const figure = one(`[data-tally=${candidate.dataset.decision || "undecided"}]`);
+    figure.textContent = (Number(figure.textContent.replaceAll(",", "")) + change).toLocaleString("en");
+  }
+
   // A decision is shown only once the server has it on its disk.
   async function save(candidate, decision) {
-    const form = one("form", candidate), rank = form.elements.rank.value, turn = ++sent;
+    const form = one("form", candidate), rank = form.elements.rank.value;
     try {
       const request = { method: "POST", body: new URLSearchParams({ rank, decision }), headers: { Accept: "application/json" }, keepalive: true };
       const answer = await fetch(form.action, request).catch(() => { throw new Error(NO_SERVER); });
@@ -105,9 +110,9 @@ function screenByKeyboard(list) {
         const page = new DOMParser().parseFromString(await answer.text(), "text/html");
         throw new Error(one("#problem", page)?.textContent ?? "Reload the page.");
       }
-      const tally = await answer.json();
-      if (turn === sent) all("[data-tally]").forEach(figure => { figure.textContent = tally[figure.dataset.tally].toLocaleString("en"); });
+      count(candidate, -1);
       candidate.dataset.decision = decision === "clear" ? "" : decision;
+      count(candidate, 1);
       all("[aria-pressed]", form).forEach(button => { button.ariaPressed = button.value === decision; });
       one("#saved").textContent = `Saved: work ${rank} is ${decision === "clear" ? "undecided" : `${decision}d`}.`;
       failed.delete(rank);
@@ -125,7 +130,21 @@ function screenByKeyboard(list) {
     const saved = Promise.resolve(saving.get(candidate)).then(() => save(candidate, decision));
     saving.set(candidate, saved);
     saved.then(() => saving.get(candidate) === saved && saving.delete(candidate));
-    if (decision !== "clear") moveTo(candidate.nextElementSibling);
+    if (decision !== "clear") return moveOn(candidate);
+  }
+
+  async function moveOn(candidate) {
+    if (!candidate.nextElementSibling) await loadMore();
+    moveTo(candidate.nextElementSibling);
+  }
+
+  function press(key) {
+    const decision = { i: "include", e: "exclude", u: "clear" }[key], rank = one("form", current).elements.rank.value;
+    if (decision) return decide(current, decision);
+    if (key === "j") return moveOn(current);
+    if (key === "r") return Promise.all(saving.values()).then(() => failed.size || one("#results").click());
+    if (key === "k" && current.previousElementSibling) moveTo(current.previousElementSibling);
+    else if (key === "k" && one("#earlier")) location = `${one("#earlier").href}#last-before-${rank}`;
   }
 
   list.addEventListener("submit", event => {
@@ -135,12 +154,9 @@ function screenByKeyboard(list) {
   list.addEventListener("focusin", event => moveTo(event.target.closest(".candidate"), false));
   addEventListener("keydown", event => {
     if (!one("#keys").checked || event.ctrlKey || event.metaKey || event.altKey) return;
-    const key = event.key.toLowerCase(), decision = { i: "include", e: "exclude", u: "clear" }[key];
-    if (decision && !event.repeat) decide(current, decision);
-    else if (key === "r") Promise.all(saving.values()).then(() => one("#results").click());
-    else if (key === "j") moveTo(current.nextElementSibling);
-    else if (key === "k" && current.previousElementSibling) moveTo(current.previousElementSibling);
-    else if (key === "k" && one("#earlier")) location = `${one("#earlier").href}#last-before-${one("form", current).elements.rank.value}`;
+    // Each key waits for the one before it, or it would land on the wrong work while more are being loaded.
+    const key = event.key.toLowerCase();
+    if (!event.repeat || key === "j" || key === "k") keys = keys.then(() => press(key));
   });
   addEventListener("beforeunload", event => failed.size && event.preventDefault());
   one(".keys").hidden = false;
