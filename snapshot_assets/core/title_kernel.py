@@ -9,7 +9,14 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from snapshot_assets.core.titles import LONGEST_STEM, MARKUP, SHORTEST_STEM, STEM_LETTERS, plain_character
+from snapshot_assets.core.titles import (
+    LONGEST_STEM,
+    MARKUP,
+    NOT_IN_A_STEM,
+    SHORTEST_STEM,
+    STEM_LETTERS,
+    plain_character,
+)
 
 _WIDTH = 8
 _DROP, _BREAK, _DASH, _LEAVE = range(4)
@@ -33,8 +40,8 @@ def _tables() -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.uint8], int, int]:
     """The plain form of each character below U+10000, and what each byte of a plain title does."""
     actions = np.arange(256, dtype=np.uint8)
     for code in range(128):
-        letter = STEM_LETTERS.get(ord(lower := chr(code).lower()), lower)
-        actions[code] = _DROP if letter is None else _BREAK if letter == ":" else ord(letter)
+        letter = bytes([code]).lower().translate(STEM_LETTERS, NOT_IN_A_STEM)
+        actions[code] = _BREAK if letter == b":" else letter[0] if letter else _DROP
     actions[list(MARKUP.encode())], actions[ord("-")] = _LEAVE, _DASH
     forms = (
         chr(code) if 0x4E00 <= code < 0xA000 or 0xAC00 <= code < 0xD7A4 else plain_character(chr(code))

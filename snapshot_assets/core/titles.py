@@ -34,11 +34,9 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _TAG = re.compile(r"</?[a-zA-Z][\w:-]*(?:\s+[\w:-]+=[^<>]*|\s*/)?>|\\(?:(?:text|math)[a-z]{2,4}|rm|it)\b")
 _LABEL = re.compile(r"[\[ ]*(?:retracted|withdrawn|removed)(?: article| chapter)? ?[:\]] *")
 _LABEL_STEMS = ("rtrctd", "wthdrwn", "rmvd")
-STEM_LETTERS = {code: None for code in range(128) if not chr(code).isalnum() or chr(code) in "aeiou"} | {
-    ord("z"): "s",
-    **dict.fromkeys(map(ord, BREAKS), ":"),
-}
-"""What becomes of a plain title's characters in a stem. The others stay."""
+NOT_IN_A_STEM = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) not in BREAKS) + b"aeiou"
+STEM_LETTERS = bytes.maketrans(b"z" + BREAKS.encode(), b"s" + b":" * len(BREAKS))
+"""For `bytes.translate`, which is ten times quicker than that of text."""
 
 
 def plain_title(title: str) -> str:
@@ -68,7 +66,7 @@ def title_stem(plain: str) -> str:
     So a stem survives a lost subtitle, a title cut short, and "haemorrhage" for "hemorrhage".
     """
     stem = ""
-    for part in plain.replace(" -", ":").translate(STEM_LETTERS).split(":"):
+    for part in plain.replace(" -", ":").encode().translate(STEM_LETTERS, NOT_IN_A_STEM).decode().split(":"):
         stem += part
         if len(stem) >= SHORTEST_STEM:
             break

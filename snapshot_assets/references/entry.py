@@ -48,6 +48,9 @@ class Entry(NamedTuple):
         return bool(self.openalex_id or self.doi or self.pmid)
 
 
+_NOTHING = Entry("")
+
+
 def entry_from_text(text: str) -> Entry:
     """An identifier or its link, a whole reference, or a title. A number is a PMID unless it is a year."""
     text = " ".join(text.split())
@@ -74,7 +77,7 @@ def lone_identifier(text: str) -> Entry | None:
     """The entry of a text that is one identifier, or one link that holds an identifier."""
     joined = re.sub(r"(?i)^(doi|pmid|pubmed|openalex):? ", r"\1:", text).removesuffix(" [doi]")
     joined = values.unwrapped(joined)
-    entry = _linked([joined]) if " " not in joined else Entry("")
+    entry = _linked([joined]) if " " not in joined else _NOTHING
     return entry._replace(input=text) if entry.has_identifier else None
 
 
@@ -87,7 +90,8 @@ def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Ent
     year = next(filter(None, map(values.year_in, held["year"])), None)
     author = values.first_author(held["author"][0]) if held["author"] else None
     misplaced = held["doi"] * (not doi) + held["pmid"] * (not pmid)
-    linked = _linked(held["link"] + misplaced, wanted=(not doi, not pmid))
+    links = held["link"] + misplaced
+    linked = _linked(links, wanted=(not doi, not pmid)) if links else _NOTHING
     for text in held["labelled"]:
         more = values.labelled_identifiers(text)
         doi, pmid = doi or more[0], pmid or more[1]
@@ -138,7 +142,7 @@ def _linked(texts: Sequence[str], wanted: tuple[bool, bool] = (True, True)) -> E
         for word in (_BETWEEN_LINKS.split(text) if "://" in text else [text])
         if word
     ]
-    work = next((word for word in words if word[-1:] and work_number(word) is not None), None)
+    work = next((word for word in words if "w" in word.lower() and work_number(word) is not None), None)
     doi = pmid = None
     if wanted[0] and (likely := [word for word in words if "10." in word]):
         whole = (values.doi_in(word) for word in likely if doi_candidates(word))

@@ -129,10 +129,10 @@ def _goes_on(item: str, last: str, line: str, number: int | None, own: int | Non
         own == 1 or not re.fullmatch(YEAR, str(own)) if number is None else own == number + 1
     ):
         return False
-    if not (begins_with_names(item) or parse_citation(item)):
-        return False
     if number is not None or re.search(r"(?i)(?:doi|pmid|from|at):$", last):
         return True
+    if not (begins_with_names(item) or parse_citation(item)):
+        return False
     if lone_identifier(line):
         return line.lower().startswith(("http", "doi")) and not re.search(DOI, item)
     if not re.search(YEAR, item):
@@ -151,6 +151,8 @@ def _is_recognised(entry: Entry) -> bool:
 
 def _holds_cells(line: str, entry: Entry) -> bool:
     """Is this an identifier with something beside it? A DOI may itself hold commas and semicolons."""
+    if re.search(r'\S[,;]"\w|\w"[,;]\S', line):
+        return True
     cells = re.split(r"[\t,;]", line, maxsplit=200)
     if len(cells) == 1 or (entry.author and "\t" not in line):
         return False

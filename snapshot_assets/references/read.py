@@ -136,8 +136,11 @@ def format_of(text: str) -> str | None:
             raise InputError(
                 f"it is {name}, a format that is not supported. Export the references as {FORMATS}."
             )
+    if not sign:
+        return None
     # A cell of a table can hold a line that looks like another format.
-    return sign.lastgroup if sign and not find_header(top[: sign.start()], header_merit) else None
+    header = find_header(above := top[: sign.start()], header_merit)
+    return None if header and (above.count('"') % 2 or header_merit(header.cells) > 2) else sign.lastgroup
 
 
 def _content(path: Path, limit: int) -> str | bytes:

@@ -9,11 +9,13 @@ import os
 import re
 import string
 from enum import Enum
+from itertools import filterfalse
 from typing import NamedTuple
 
 from snapshot_assets.core.titles import (
     GREEK_LETTERS,
     LONGEST_STEM,
+    NOT_IN_A_STEM,
     SHORTEST_STEM,
     STEM_LETTERS,
     plain_title,
@@ -26,8 +28,7 @@ MOST_YEARS_APART = 2
 FEW_WORDS, MANY_WORDS = 4, 8
 LONGEST_TITLE = 1000
 
-_NOT_WORDS = str.maketrans({code: " " for code in range(128) if not chr(code).isalnum()})
-_STEM_WORDS = STEM_LETTERS | _NOT_WORDS
+_NOT_WORDS = bytes(code if code > 127 or chr(code).isalnum() else ord(" ") for code in range(256))
 _FILLERS = frozenset({"the", "and", "plus", "an"})
 _BARE = frozenset(
     re.findall(
@@ -64,10 +65,13 @@ _UNSTEADY = re.compile(
     rf"^(?:.|{'|'.join([*sorted(_FILLERS), *GREEK_LETTERS])})$|\d|ae|oe|our|[iy][sz](?:ed?|ation)$"
 )
 _ARTICLE = re.compile(r"^\W*(?:the|an?) ")
-_GROUP = re.compile(
-    r"\b(?:group|committee|consortium|collaborat\w+|investigators|society|association|organi[sz]ation|"
-    r"institute|council|network|team|study|force|college|academy|cent(?:er|re)s?|anon(?:ymous)?|"
-    r"unknown|n/a|no authors?|authorship)\b"
+_GROUP = frozenset(
+    re.findall(
+        r"\w+",
+        """academy anon anonymous association author authors authorship center centers centre college
+        committee collaboration collaborative collaborators consortium council force group institute
+        investigators network organisation organization society study team unknown""",
+    )
 )
 _NO_NAMES = frozenset(
     {
@@ -150,7 +154,8 @@ def is_notice(plain: str) -> bool:
 def other_stems(plain: str) -> set[str]:
     """The stems that the work would have if its record worded or punctuated this title otherwise."""
     stems, stem = set(), ""
-    for word in plain.translate(_STEM_WORDS).split():  # its subtitle may begin at any word
+    words = plain.encode().translate(_NOT_WORDS).translate(STEM_LETTERS, NOT_IN_A_STEM.replace(b" ", b""))
+    for word in words.decode().split():  # its subtitle may begin at any word
         stem += word
         if len(stem) >= SHORTEST_STEM:
             stems.add(stem[:LONGEST_STEM])
@@ -204,18 +209,17 @@ def name_words(author: str) -> tuple[str, ...]:
     words = author[:200].partition(",")[0].split()
     spelt = [word for word in words if len(word) > 3 or not word.isupper()]
     plain = plain_title(" ".join(spelt if any(len(word.strip(".")) > 1 for word in spelt) else words))
-    if _GROUP.search(plain):
-        return ()
-    return tuple(word for word in _words(plain.replace("'", "")) if word not in _NO_NAMES)
+    names = _words(plain.replace("'", ""))
+    return tuple(filterfalse(_NO_NAMES.__contains__, names)) if _GROUP.isdisjoint(names) else ()
 
 
 def _words(plain: str) -> list[str]:
-    return plain.translate(_NOT_WORDS).split()
+    return plain.encode().translate(_NOT_WORDS).decode().split()
 
 
 def _size(words: list[str]) -> int:
     """In words. Those that any journal puts above many pieces count for nothing by themselves."""
-    if all(word in _BARE or word.isdecimal() for word in words):
+    if all(map(str.isdecimal, filterfalse(_BARE.__contains__, words))):
         return 0
     return len(words) if len(words) >= MANY_WORDS else word_count(words)
 

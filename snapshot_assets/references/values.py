@@ -49,8 +49,12 @@ def doi_in(text: str) -> str | None:
     text = _LATEX_IN_DOI.sub(lambda found: _LATEX.get(found[1], ""), text.replace("$\\backslash$n", " "))
     text = re.sub(r"&#?\w{2,6};", lambda found: html.unescape(found[0]), text)
     words = _NEXT_DOI.sub(" ", unwrapped(text)).split()
-    doi = next(filter(None, (word if doi_candidates(word) else doi_in_url(word) for word in words)), None)
-    return doi.rstrip(",;") if doi and len(words) > 1 else doi
+    for place, word in enumerate(words):
+        if doi := word if doi_candidates(word) else doi_in_url(word):
+            # A row that has shifted can put a sentence here, whose DOI is another paper's.
+            is_prose = sum(before.rstrip(".,:").isalpha() for before in words[:place]) > 2
+            return None if is_prose else doi.rstrip(",;") if words[1:] else doi
+    return None
 
 
 def unwrapped(text: str) -> str:

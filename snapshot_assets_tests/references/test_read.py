@@ -14,6 +14,7 @@ from snapshot_assets.references import read, workbooks
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.read import read_references
 from snapshot_assets.references.spreadsheet_numbers import lost_digits
+from snapshot_assets_tests.references.exports import delimited, workbook
 
 SICI = "10.1577/1548-8659(1981)110<446:EOTOFR>2.0.CO;2"
 TITLES = ["Bees, wasps; and 50% of flies", "A reply to 10.1000/another", "Über die Bienen"]
@@ -94,22 +95,6 @@ BIBTEX = r"""
 @book{c, title = {{\"U}ber die Bienen}, year = 1, year = 2,
   doi = {10.1577/1548-8659(1981)110{\textless}446:EOTOFR{\textgreater}2.0.CO;2}}
 """
-
-
-def delimited(rows, separator=","):
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-    return text.getvalue()
-
-
-def workbook(**sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
 
 
 @pytest.fixture
