@@ -1,8 +1,11 @@
 """Reference files in; ranked exports and the report out."""
 
+import json
 import shutil
 import time
 from pathlib import Path
+
+from isal import igzip
 
 import snapshot_assets as sa
 from benchmarks.harness import Row, call, command
@@ -12,6 +15,7 @@ NODES = 100_000
 REPORT_NODES = 20_000
 # Three rounds from that many references reach about 95% of a synthetic release.
 WORKS = 108_000
+CROWDED_WORKS, CROWD = 800, 3_000
 RECORD_FILLER = "".join(
     [
         *(f"AU  - Family{n}, Given\n" for n in range(6)),
@@ -31,14 +35,20 @@ def run(bench):
     ours = call(read_and_resolve, inputs / "root", inputs / "references.ris")
     references = f"{bench.scaled(REFERENCES):,} RIS records"
     yield Row("read and resolve references", "Python", references, ours, goal="under 2 s")
-    yield Row("rank", "Python", nodes, call(rank, search))
-    for extension in ("ris", "bib", "csv", "xlsx", "graphml", "html"):
+    yield Row("rank", "Python", nodes, call(rank, search), goal="under 10 s and 1 GB")
+    for extension in ("ris", "bib", "csv", "xlsx", "graphml", "json", "html"):
         ours = command("export", search, "--output", out / f"works.{extension}")
         baseline = call(rispy_export, search, out / "baseline.ris") if extension == "ris" else None
         yield Row(f"export {extension}", "CLI", nodes, ours, baseline, "under 15 s and 1 GB")
     yield Row(
         "export ris", "Python", nodes, call(export, search, out / "python.ris"), goal="under 15 s and 1 GB"
     )
+    crowded = bench.cached("crowded", lambda folder: make_crowded(bench, folder))
+    size = f"{bench.scaled(CROWDED_WORKS):,} works of {CROWD:,} authors"
+    ours = command("snowball", "W1", "--root-dir", crowded, "--output", out / "crowded")
+    yield Row("snowball with its review files", "CLI", size, ours, goal="under 1 GB")
+    ours = command("export", out / "crowded", "--format", "meta", "--output", out / "meta")
+    yield Row("export meta", "CLI", size, ours, goal="under 1 GB")
     if shutil.which("chromium"):
         size = f"{Provenance.read(inputs / 'shown').nodes:,} nodes"
         yield Row(
@@ -58,6 +68,35 @@ def make_inputs(bench, folder):
     sa.snowball(ris, snapshot=root, output=folder / "search", rounds=3, review=False)
     keypapers = keypapers_reaching(release, root, bench.scaled(REPORT_NODES))
     sa.snowball(keypapers, snapshot=root, output=folder / "shown")
+
+
+def make_crowded(bench, root):
+    """As in particle physics: each work has thousands of authors, and all cite the first."""
+    raw = root / "snapshot/data/jsonl/works/updated_date=2026-01-01/part_0000.gz"
+    raw.parent.mkdir(parents=True)
+    institution = {"id": "https://openalex.org/I1", "display_name": "Institute of High Energy Physics"}
+    authorships = json.dumps(
+        [
+            {
+                "author": {
+                    "id": f"https://openalex.org/A{n}",
+                    "display_name": f"A. Family{n}",
+                    "orcid": f"https://orcid.org/0000-0002-0000-{n:04}",
+                },
+                "raw_author_name": f"Family{n}, A.",
+                "institutions": [institution],
+                "raw_affiliation_strings": [institution["display_name"]],
+            }
+            for n in range(CROWD)
+        ]
+    )
+    with igzip.open(raw, "wt", compresslevel=1) as file:
+        for n in range(1, bench.scaled(CROWDED_WORKS) + 1):
+            file.write(
+                f'{{"id":"https://openalex.org/W{n}","title":"Search {n}","authorships":{authorships},'
+                '"referenced_works":["https://openalex.org/W1"]}\n'
+            )
+    assert sa.run_all(root).ok
 
 
 def keypapers_reaching(release, root, nodes):

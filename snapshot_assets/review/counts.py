@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from snapshot_assets.snowball.account import Flow
-from snapshot_assets.snowball.provenance import Iteration, Provenance
+from snapshot_assets.snowball.provenance import Entries, Iteration, Provenance
 
 FILTERS = ("year", "type", "language", "retracted")
 NOT_RECORDED = "not recorded"
@@ -113,3 +113,12 @@ def has_decisions(review: Provenance) -> bool:
 
 def has_exclusions(review: Provenance) -> bool:
     return bool(review.total.removed.screened) or any(search.exclude for search in review.iterations)
+
+
+def exclusions(review: Provenance) -> list[tuple[str, Entries]]:
+    """The screened records that each iteration was given, with the words that say which iteration."""
+    return [
+        (f" in iteration {number}" if review.earlier else "", search.exclusions)
+        for number, search in enumerate(review.iterations, 1)
+        if search.exclusions and search.exclusions.total
+    ]

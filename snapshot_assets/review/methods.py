@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from snapshot_assets.review.counts import (
     count,
+    exclusions,
     filtered,
     filters,
     has_decisions,
@@ -66,6 +67,9 @@ def _method(search: Iteration) -> list[str]:
         if works
         else "no filter was applied",
         f"citations were followed for {count(search.rounds, 'round')}",
+        f"indirect searching added up to {search.indirect:,} records"
+        if search.indirect
+        else "there was no indirect searching",
     ]
 
 
@@ -142,6 +146,8 @@ def _iterations(review: Provenance) -> Iterator[str]:
         changed = f"; here {listed(clauses)}" if (clauses := changes(before, search)) else ""
         found = count(search.candidates, "new record")
         yield f"Iteration {number} ({search_date(search)}) {seeds} and gave {found}{changed}."
+        if search.entries.unmatched > before.entries.unmatched:
+            yield f"It was given {count(search.entries.total, 'seed reference')}{_unmatched(search)}."
     for limit in sorted({search.max_results or 0 for search in searches if search.stopped}):
         works = {work.id for search in searches if search.max_results == limit for work in search.stopped}
         yield (
@@ -177,11 +183,11 @@ def _removals(review: Provenance) -> Iterator[str]:
     if has_exclusions(review):
         screened = count(flow.removed.screened, "record")
         yield f"We removed {screened} that had been screened in the database search."
-    if (given := review.exclusions) and given.total:
+    for when, given in exclusions(review):
         unusable = f" ({given.invalid:,} had no usable identifier or title)" if given.invalid else ""
         yield (
-            f"Of the {count(given.total, 'screened record')} that we compared, {given.by_title:,} matched by "
-            f"title and {given.unmatched:,} matched nothing that the search found{unusable}."
+            f"Of the {count(given.total, 'screened record')} that we compared{when}, {given.by_title:,} "
+            f"matched by title and {given.unmatched:,} matched nothing that the search found{unusable}."
         )
     if review.earlier or flow.earlier:
         yield f"We removed {count(flow.earlier, 'record')} seen in earlier iterations."

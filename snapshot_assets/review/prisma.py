@@ -46,10 +46,9 @@ def flow_diagram(review: Provenance) -> str:
     dropped = _lines("Records removed before screening", flow.identified - flow.candidates, bold=True)
     for label, number in counts.removed(review, flow):
         dropped += _lines(label, number, "removed")
-    if (given := review.exclusions) and given.unmatched:
-        dropped += _lines(
-            f"({given.unmatched:,} of the {counts.count(given.total, 'screened record')} matched nothing)"
-        )
+    for when, given in counts.exclusions(review):
+        records = counts.count(given.total, "screened record")
+        dropped += _lines(f"({given.unmatched:,} of the {records} matched nothing{when})")
 
     screened = _lines("Records to screen", flow.candidates, "to-screen", bold=True)
     waiting = _lines("Records with no decision yet", flow.undecided, "undecided", bold=True)

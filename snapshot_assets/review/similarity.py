@@ -43,7 +43,7 @@ class Texts:
 
     def similarity(self, wanted: Mask, candidates: Mask, rejected: Mask) -> np.ndarray:
         """Each text's cosine with the mean wanted text, less that with the candidates and the rejected."""
-        used = wanted | candidates | rejected
+        used = wanted | candidates  # if the rejected made their terms common, those would weigh less
         weight = np.zeros(1 << TERM_BITS, np.float32)
         for rows, counts, terms in self._read():
             np.add.at(weight, terms[np.repeat(used[rows], counts)], np.float32(1))

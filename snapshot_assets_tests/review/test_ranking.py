@@ -146,7 +146,7 @@ def test_the_evidence_equals_the_oracle(graphs, tmp_path, monkeypatch, seed):
 def test_similarity_is_that_of_plain_tf_idf(texts, separator):
     stems = [[word.lower().encode()[:8] for word in words] for words, _ in texts]
     terms = [{*words, *pairwise(words)} for words in stems]
-    used = [held for held, (_, role) in zip(terms, texts, strict=True) if role != "other"]
+    used = [held for held, (_, role) in zip(terms, texts, strict=True) if role in ("wanted", "candidate")]
     holding = Counter(term for held in used for term in held)
     vectors = [
         {t: math.log((1 + len(used)) / (1 + holding[t])) + 1 for t in held if holding[t]} for held in terms

@@ -1,19 +1,22 @@
 import csv
 import re
 import shutil
+import tomllib
 
+import msgspec
 import pytest
+import yaml
 from playwright.sync_api import expect
 
 import snapshot_assets as sa
 from snapshot_assets.review import report
-from snapshot_assets.review.methods import methods_paragraph
+from snapshot_assets.review.methods import methods_paragraph, references
 from snapshot_assets.review.ranking import read_ranking
 from snapshot_assets.snowball.provenance import Provenance
 from snapshot_assets_tests.review.pages import click_node, numbers
 from snapshot_assets_tests.review.samples import FORMULA, MARKUP, SCRIPT, STUDY, by, csv_rows
 from snapshot_assets_tests.snowball.worlds import mirror
-from snapshot_assets_tests.support import work
+from snapshot_assets_tests.support import CHECKOUT, work
 
 
 def test_filter_sort_and_click(opened, real_search):
@@ -178,3 +181,106 @@ def test_control_characters_are_not_shown(opened, tmp_path):
     page = opened(tmp_path / "search/report.html")
     assert "· The Bee Journal" in page.locator("#works tbody").text_content()
     assert not re.search("[\x01\x0b\x98\x9c]", page.locator("main").text_content())
+
+
+def decide(folder, path, **decisions):
+    """Fill in the `decision` column of a search's own table, by work."""
+    rows = csv_rows(folder / "candidates.csv")
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows({**row, "decision": decisions.get(row["id"].rpartition("/")[2])} for row in rows)
+    return path
+
+
+def test_one_account_of_three_iterations(opened, tmp_path):
+    records = [
+        work(1, [2, 3, 4, 5]),
+        *(work(2, [6, 7]), work(3), work(4), work(5, publication_year=1990)),
+        *(work(6, [8]), work(7), work(8), work(9, [1]), work(10, [3])),
+    ]
+    root, (one, two, three) = mirror(tmp_path / "root", records), (tmp_path / name for name in "123")
+    sa.snowball("W1", snapshot=root, output=one, from_year=2000, exclude=["W9", "W404"])
+    decisions = decide(one, tmp_path / "1.csv", W2="include", W3="exclude")
+    sa.snowball(continue_from=one, decisions=[decisions], output=two)
+    decisions = decide(two, tmp_path / "2.csv", W6="include", W7="exclude")
+    last = sa.snowball(continue_from=two, decisions=[decisions], output=three, from_year=2010, indirect=5)
+    page = opened(three / "report.html")
+
+    cells = page.locator("#counts tbody tr").evaluate_all(
+        "rows => rows.map((r) => [...r.cells].map((c) => c.textContent))"
+    )
+    counts = {label: list(map(int, row)) for label, *row in cells[3:]}
+    assert all(sum(row[:3]) == row[3] for row in counts.values())
+    for label, expected in {
+        "To screen": [3, 2, 2, 7],
+        "Included": [1, 1, 0, 2],
+        "Excluded": [1, 1, 0, 2],
+        "No decision yet": [1, 0, 2, 3],
+        "Co-citing": [0, 0, 1, 1],
+        "Screened in the database search": [1, 0, 0, 1],
+        "Outside the limits on publication year": [1, 0, 0, 1],
+    }.items():
+        assert counts[label] == expected
+    assert counts["Records identified"] == [row["Identified"] for row in last.rows()]
+    assert (
+        numbers(page, "#identified")
+        == [7 + sum(numbers(page, ".removed"))]
+        == counts["Records identified"][3:]
+    )
+    assert numbers(page, "#diagram :is(#to-screen, #screened, #excluded, #undecided, #included)") == [
+        7,
+        4,
+        2,
+        3,
+        2,
+    ]
+    for words in (
+        "We ran 3 iterations",
+        "added 1 seed record, making 3, and gave 2 new records; here the filters changed",
+        "(0 co-cited and 1 co-citing)",
+        "1 matched nothing that the search found",
+        "We included 2 and excluded 2; 3 had no decision yet",
+    ):
+        expect(page.locator("#methods")).to_contain_text(words)
+    expect(page.locator("#changes")).to_contain_text("published before 2010")
+    expect(page.locator("#left-undecided")).to_contain_text("1 record with no decision")
+    (indirect,) = (row for row in csv_rows(three / "candidates.csv") if row["found_by"] == "co-citing")
+    assert (indirect["keypapers"], indirect["reason"][:18]) == ("W1", "Shares 1 reference")
+
+
+@pytest.mark.parametrize(("rejected", "first"), [("honey", "wasps"), ("wasps", "honey")])
+def test_excluded_works_pull_their_like_down(tmp_path, rejected, first):
+    earlier = {f"W{n}": topic for n, topic in enumerate(["honey", "wasps"] * 4, 10)}
+    records = [
+        *(work(1, title="bees"), work(2, [1], title="bees")),
+        *(work(int(name[1:]), [1], title=f"bees {topic}") for name, topic in earlier.items()),
+        *(work(n, [2], title=f"bees {topic}") for n, topic in ((30, "honey"), (31, "wasps"))),
+    ]
+    sa.snowball("W1", snapshot=mirror(tmp_path / "root", records), output=tmp_path / "1")
+    excluded = {name: "exclude" for name, topic in earlier.items() if topic == rejected}
+    decisions = decide(tmp_path / "1", tmp_path / "1.csv", W2="include", **excluded)
+    second = sa.snowball(continue_from=tmp_path / "1", decisions=[decisions], output=tmp_path / "2")
+    assert sa.rank(second)["title"].to_pylist() == [f"bees {first}", f"bees {rejected}"]
+
+
+def test_retractions_are_known_whatever_columns_are_kept_or_else_not_checked(library, tmp_path):
+    folder = tmp_path / "search"
+    sa.snowball("W4", snapshot=library, output=folder, select=["title"])
+    page = (folder / "report.html").read_text("utf-8")
+    assert "1 keypaper has been retracted" in page and "holds no abstracts or authors" in page
+
+    # As the first version stored such a search.
+    msgspec.structs.replace(Provenance.read(folder), retracted=None, retracted_candidates=None).write(folder)
+    exported = sa.export(folder, tmp_path / "again.html")
+    assert exported.figures()["Flagged as retracted"] == "not checked"
+    assert "holds no abstracts or authors" in exported.warnings[0]
+    page = (tmp_path / "again.html").read_text("utf-8")
+    assert "<dd>not checked</dd><dt>retracted</dt>" in page and "Retractions were not checked." in page
+
+
+def test_the_citation_file_names_the_tool_as_the_methods_do(searched):
+    cited = yaml.safe_load((CHECKOUT / "CITATION.cff").read_text("utf-8"))
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert cited["version"] == project["version"]
+    assert f"{cited['authors'][0]['name']}. {cited['title']}," in references(Provenance.read(searched))[0]
