@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from snapshot_assets.convert.dates import instant
 from snapshot_assets.convert.shapes import Columns, Shape, added_columns, stored_columns
-from snapshot_assets.convert.shapes import declared_columns as declared_columns
 from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 
 MOST_FIELDS = 64

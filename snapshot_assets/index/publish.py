@@ -13,7 +13,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from snapshot_assets.convert.schema import arrow_schema, declared_columns
+from snapshot_assets.convert.schema import arrow_schema
+from snapshot_assets.convert.shapes import declared_columns
 from snapshot_assets.core.column_sets import ALL
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import atomic_file, hash_file, partial_path, sync_folder, write_json

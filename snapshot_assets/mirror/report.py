@@ -46,13 +46,16 @@ class PlanReport(UpdateReport, frozen=True, kw_only=True):
     files_to_download: int = 0
     bytes_to_download: int = 0
     files_to_convert: int = 0
+    bytes_to_store: int = 0
     bytes_of_disk: int = 0
+    """While the update runs."""
 
     def figures(self) -> dict[str, Figure]:
         return super().figures() | {
             "Files to download": self.files_to_download,
             "Size to download": human_bytes(self.bytes_to_download),
             "Files to convert": self.files_to_convert,
+            "Size to store, about": human_bytes(self.bytes_to_store),
             "More disk needed, about": human_bytes(self.bytes_of_disk),
         }
 

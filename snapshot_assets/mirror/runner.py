@@ -19,13 +19,12 @@ from snapshot_assets.mirror.finish import finish_update
 from snapshot_assets.mirror.pool import run_files
 from snapshot_assets.mirror.profiles import Profile
 from snapshot_assets.mirror.report import MirrorReport, UpdateReport
+from snapshot_assets.mirror.settle_schema import outdated_by_new_fields
 from snapshot_assets.mirror.update import Update, begin_update
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.downloads import Change
 from snapshot_assets.state.goal import Goal, Step
-from snapshot_assets.state.steps import next_steps
 from snapshot_assets.state.survey import DatasetState, FileState
 
 MOST_UNANSWERED = 10
@@ -104,7 +103,6 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
             f"[download] source={goal.origin} files={load.downloads} "
             f"size={human_bytes(load.download_bytes)} disk={human_bytes(update.disk_bytes)}"
         )
-    result.failures = []
     if isinstance(workers, int):
         _count(result, _download_files(goal, update.todo, workers))
     else:
@@ -112,15 +110,9 @@ def _take_pass(result: Run, workers: Profile | int) -> None:
             sources = [file.source for file in update.todo if file.source.dataset == state.name]
             if sources or Step.VERIFY not in goal.steps:  # `convert` always shows what its profile comes to
                 _log_strata(workers, state.name, sources)
-        _count(result, process_files(goal, update.todo, workers))
+        todo = {file.source: file for file in (*update.todo, *outdated_by_new_fields(goal, update.todo))}
+        _count(result, process_files(goal, list(todo.values()), workers))
     states = [state.again() for state in update.datasets] if update.todo else update.datasets
-    # A release with new fields leaves the files that it did not change in the schema of before.
-    left = [
-        f for s in states for f in s.files if f.source not in update.steps and f.cause is Cause.OTHER_SCHEMA
-    ]
-    if isinstance(workers, Profile) and (left := [file for file in left if next_steps(file, goal)]):
-        _count(result, process_files(goal.without(Step.DOWNLOAD, Step.CONVERT), left, workers))
-        states = [state.again() for state in states]
     for state in states if Step.CONVERT in goal.steps else ():
         if any(outcome.source.dataset == state.name for outcome in result.failures):
             kept.note_update(goal.root, state.name, state.release, failed=True)
@@ -148,7 +140,7 @@ def _count(result: Run, outcomes: Iterable[FileOutcome]) -> None:
         if unanswered >= MOST_UNANSWERED:
             result.source_is_down = True
             break
-    result.failures = sorted([*result.failures, *failures], key=lambda outcome: outcome.source.name)
+    result.failures = sorted(failures, key=lambda outcome: outcome.source.name)
 
 
 def process_files(goal: Goal, files: Sequence[FileState], profile: Profile) -> Iterator[FileOutcome]:

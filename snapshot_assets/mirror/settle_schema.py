@@ -1,16 +1,15 @@
 """Gives each release of a dataset one schema, before any of its files is converted.
 
-An update reopens the schema when it brings a new release or another set of columns. The first worker then
-settles it from the newest files, so it does not depend on which file arrives first.
+An update reopens the schema when it brings a new release or another set of columns. It is then
+settled from the newest files, so it does not depend on which file arrives first.
 """
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
-from snapshot_assets.core.errors import InputError, ServiceError
-from snapshot_assets.core.remedies import option
+from snapshot_assets.core.errors import EXPLAINED, InputError, ServiceError
 from snapshot_assets.mirror.raw_files import download_file, open_at_source
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.ranges import Raw
@@ -19,7 +18,7 @@ from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.datasets import DatasetRecord, read_record, schema_lock, write_record
 from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.receipts import file_lock
-from snapshot_assets.state.steps import has_other_columns, update_command, with_remedy
+from snapshot_assets.state.steps import has_other_columns, next_steps, update_command, with_remedy
 from snapshot_assets.state.survey import DatasetState, FileState, inspect, survey_dataset
 
 _NEW_CONTENT = (Cause.AWAITED, Cause.RELISTED, Cause.UNCONVERTED, Cause.RAW_CHANGED)
@@ -39,8 +38,7 @@ def check_columns(goal: Goal, states: Sequence[DatasetState]) -> None:
         if not goal.origin and any(has_other_columns(f, goal) and not f.has_raw for f in state.files):
             raise InputError(
                 f"The raw files of {state.name} are not here, so other columns must come from the source. "
-                f"Run `{update_command(goal.root, [state.name], with_source=True)}` "
-                f"with {option('columns', kept.name)}."
+                f"Run `{update_command(goal.root, [state.name], with_source=True, columns=kept.name)}`."
             )
 
 
@@ -80,6 +78,17 @@ def settle_schema(goal: Goal, dataset: str, layout: Layout) -> None:
             columns = sampled_columns(dataset, record.columns if record else None, kept, newest)
         record = record or DatasetRecord(layout=layout, schema_version="", columns={}, column_set=kept.name)
         store_columns(goal.root, dataset, record, columns=columns, release=state.release, is_settled=True)
+
+
+def outdated_by_new_fields(goal: Goal, todo: Sequence[FileState]) -> Iterator[FileState]:
+    """Settle reopened schemas now, and give the files that must be rewritten, so that one pass does all."""
+    layouts = {file.source.dataset: file.layout for file in todo if Step.CONVERT in goal.steps}
+    for dataset, layout in layouts.items():
+        if (record := read_record(goal.root, dataset)) and not record.is_settled:
+            with suppress(*EXPLAINED):  # each file then meets the fault, and reports it
+                settle_schema(goal, dataset, layout)
+                files = survey_dataset(goal.root, dataset, layout).files
+                yield from (file for file in files if Step.REWRITE in next_steps(file, goal))
 
 
 def _is_new(file: FileState) -> bool:

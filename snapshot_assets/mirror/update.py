@@ -70,6 +70,7 @@ class Update:
             files_to_download=self.workload.downloads,
             bytes_to_download=self.workload.download_bytes,
             files_to_convert=self.workload.conversions,
+            bytes_to_store=max(0, self.workload.written),
             bytes_of_disk=self.disk_bytes,
             problems=tuple(self.problems),
             warnings=tuple(self.warnings),

@@ -146,7 +146,8 @@ def decode(excerpts: Sequence[Excerpt]) -> pa.Table:
 
 def _read(file: bytearray, columns: Sequence[Column], sizes: Ints, rows: Ints) -> dict[str, pa.ChunkedArray]:
     """A few columns at a time, so that each uses the memory of the last. Fresh memory is slow to come by."""
-    reader, arrays = pq.ParquetReader(), {}
+    reader = pq.ParquetReader()
+    arrays: dict[str, pa.ChunkedArray] = {}
     reader.open(pa.BufferReader(file), pre_buffer=False)
     ends = np.cumsum([len(column.leaf_types) for column in columns])
     turns = np.cumsum(sizes)[ends - 1] // TURN_BYTES

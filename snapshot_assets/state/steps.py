@@ -94,14 +94,16 @@ def needs_source(file: FileState) -> bool:
     return file.state is State.MISSING or not file.has_raw or unreadable_download
 
 
-def update_command(root: Root, datasets: Sequence[str] = (), *, with_source: bool = False) -> str:
+def update_command(
+    root: Root, datasets: Sequence[str] = (), *, with_source: bool = False, **more: object
+) -> str:
     """The command that finishes these datasets. It names the root's source, or else OpenAlex's bucket."""
     if not with_source:
-        return command("run_all", root_dir=root, datasets=list(datasets))
+        return command("run_all", root_dir=root, datasets=list(datasets), **more)
     stored = read_settings(root)
     reach = {"endpoint_url": stored.endpoint_url, "aws_profile": stored.aws_profile}
     source = stored.source or OPENALEX_BUCKET
-    return command("run_all", root_dir=root, source=source, **reach, datasets=list(datasets))
+    return command("run_all", root_dir=root, source=source, **reach, datasets=list(datasets), **more)
 
 
 def finishing_command(files: Sequence[FileState]) -> str:

@@ -52,6 +52,8 @@ def test_graph_fetches_its_leaves_alone_and_keeps_no_raw_file(root, bucket, sour
         report.bytes_downloaded <= sum(int(end) + 1 - int(start) for start, end in asked) < 0.25 * source[2]
     )
     assert plan.bytes_to_download == pytest.approx(report.bytes_downloaded, rel=0.1)
+    stored = {path.stat().st_ino: path.stat().st_size for path in root.rglob("*") if path.is_file()}
+    assert plan.bytes_to_store == pytest.approx(sum(stored.values()), rel=0.3)
     assert len(asked) < 30 and all("if_match" in request.headers for request in part_requests(bucket))
     assert not list((root / "snapshot").rglob("part_*"))
     assert sa.verify_convert(root).ok and sa.verify_download(root, source=bucket.url).ok
