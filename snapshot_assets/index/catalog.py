@@ -86,7 +86,6 @@ class Places:
         self.folder = folder
         self.catalog = self.folder / "catalog.json"
         self.shards = self.folder / "shards"
-        self.progress = self.folder / "progress.txt"
 
     @classmethod
     def of(cls, root: Root, dataset: str) -> "Places":

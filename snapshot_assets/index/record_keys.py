@@ -27,8 +27,9 @@ from snapshot_assets.index.keys import (
     stem_keys,
 )
 
-BATCH_ROWS = 16_384
+BATCH_ROWS = 32_768
 BATCH_BYTES = 16 << 20
+"""Shards end with a batch, and verification cuts them again, so these two are part of the format."""
 _EPOCH = 1 << 62
 _LATER_FIELDS = ("is_pulled", "locations.doi")
 """A root that was converted before OpenAlex had these keeps them in `_extra`."""
@@ -145,6 +146,8 @@ def _work_keys(batch: pa.RecordBatch, ids: Ints, updated: Ints) -> RecordKeys:
         """Most are the work's own DOI again, which needs no hashing."""
         differs = ~flags(pc.equal(texts, batch["doi"] if rows is every else batch["doi"].take(rows)))
         differs &= flags(texts.is_valid())
+        if not differs.any():
+            return ints([]), ints([])
         rows, keys = rows[differs], doi_keys(texts.filter(differs))
         return rows, np.where(keys == own[rows], NO_KEY, keys)
 

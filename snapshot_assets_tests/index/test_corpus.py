@@ -150,6 +150,11 @@ def test_real_records_are_found_by_their_own_identifiers(real_data, tmp_path, re
             assert len(ids) and corpus.lookup(ids, ["id"])["id"].to_pylist() == ids.to_pylist()
         works = connection.sql("SELECT id, doi, ids.pmid FROM works").fetchall()
         edges = set(connection.sql("SELECT id, unnest(referenced_works) FROM works").fetchall())
+        for dataset, column in {"authors": "orcid", "institutions": "ror", "sources": "issn_l"}.items():
+            if release == "release-2026":
+                known = connection.sql(f"SELECT id, {column} FROM {dataset} WHERE {column} != ''").fetchall()
+                found = corpus.lookup([external for _, external in known], ["id"])
+                assert known and set(found["id"].to_pylist()) == {own for own, _ in known}
     for column in (1, 2):
         having = [row for row in works if row[column]]
         found = corpus.lookup([row[column] for row in having], ["id"])
