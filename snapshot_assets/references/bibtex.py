@@ -64,7 +64,8 @@ def _fields(body: str) -> Iterator[tuple[str, str]]:
         before = body[max(begun, found.start() - 80) : found.start()].rstrip(", \t\n")
         is_closed = before.endswith(("}", '"')) or body[begun] not in '{"'
         begins_a_line = "\n" in found[1] or body[found.start() - 1] == "\n"
-        if not name or (is_closed and (depth <= 0 or begins_a_line or not is_balanced)):
+        is_plain = begins_a_line and (is_closed or body[found.end()] in '{"')
+        if not name or is_plain or (is_closed and (depth <= 0 or not is_balanced)):
             if name:
                 yield name, body[begun : found.start()]
             name, begun, depth = field_name(found[2]), found.end(), 0

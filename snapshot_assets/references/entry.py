@@ -86,7 +86,8 @@ def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Ent
     held = _by_role(record, fields)
     title = " ".join(held["title"][0].split()) if held["title"] else None
     doi = next(filter(None, map(values.doi_in, held["doi"])), None)
-    typed_pmid, pmid = next(((t, n) for t in held["pmid"] if (n := values.pmid_in(t))), (None, None))
+    numbers = held["pmid"] + [text for text in held["long_pmid"] if len(text) > 6]
+    typed_pmid, pmid = next(((t, n) for t in numbers if (n := values.pmid_in(t))), (None, None))
     year = next(filter(None, map(values.year_in, held["year"])), None)
     author = values.first_author(held["author"][0]) if held["author"] else None
     misplaced = held["doi"] * (not doi) + held["pmid"] * (not pmid)

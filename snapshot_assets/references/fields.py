@@ -13,6 +13,7 @@ Role = Literal[
     "author",
     "doi",  # a DOI, perhaps with text around it
     "pmid",  # a number, perhaps with text after it
+    "long_pmid",  # a PMID, unless it is so short that it may be a reference manager's record number
     "link",  # links, and identifiers that say what they are, such as W12 or MEDLINE:12
     "labelled",  # a database's own list, where only what follows "DOI:" or "PMID:" counts
     "citation",  # a whole reference, read where there is no title
@@ -49,7 +50,7 @@ RIS = _fields(
     ("scopus", {"pmid": "c2"}),
     ("embase", {"pmid": "c5"}),
     (_OTHER_NUMBERS, {}),
-    (r"ovid medline.*<", {"pmid": "an ui id"}),  # EndNote keeps that name without the "<", and its own ID
+    ("ovid medline", {"pmid": "an ui", "long_pmid": "id"}),
     (_MEDLINE, {"pmid": "an ui"}),
     title="ti t1 ct bt",
     year="py y1 yr da",
@@ -102,14 +103,15 @@ TABLE = _fields(
         papertitle displayname titel titre titulo título titolo""",
     year="""year py yr publicationyear publishedyear pubyear yearpublished yearofpublication publicationdate
         pubdate datepublished coverdate date shortdetails jahr année año""",
-    author="firstauthor authors author au a1 authornames authorfullnames firstauthors authorsprimary",
+    author="firstauthor authors author au a1 authornames authorfullnames firstauthors authorsprimary "
+    "contributors",
     doi="doi dois di do doilink doiurl doinumber articledoi itemdoi digitalobjectidentifier",
     pmid="pmid pmids pm pubmedid pubmedids pubmed pubmedidpmid medlinepmid entrezuid",
     link="""openalex openalexid openalexids openalexurl workid workids id ids identifier identifiers keypaper
-        keypapers url urls link articleurl fulltextlink ut utuniquewosid accessionnumber""",
+        keypapers url urls link articleurl externalurl plink fulltextlink ut utuniquewosid accessionnumber""",
     labelled="extra",
     citation="reference citation fullcitation fullreference",
-    database="db database dbname nameofdatabase type",
+    database="db database dbname shortdbname nameofdatabase type",
     decision="decision screeningdecision finaldecision",
     label="asreviewlabel labelincluded finalincluded includedlabel included include label",
     notes="notes note",

@@ -14,6 +14,7 @@ from snapshot_assets.references.header import HEADER_WITHIN_CHARACTERS, find_hea
 from snapshot_assets.references.lists import list_entries, unquoted
 from snapshot_assets.references.tables import column_entries, header_merit, table_entries
 from snapshot_assets.references.tagged import DIALECTS, tagged_entries
+from snapshot_assets.references.values import NOT_TEXT
 
 LARGEST_FILE = 200_000_000
 MOST_LINES = 5_000_000
@@ -26,9 +27,9 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SIGNS = re.compile(
     r"""\A\s*(?: (?P<xml><(?:\?xml|!DOCTYPE\ Pubmed|[A-Za-z][\w:]*[\s>])) | (?P<json>\[\s*[\]{"] | \{\s*") )
       | ^[ \t"]*(?:
-        (?P<pubmed>PMID-\ +\d)
-      | (?P<ris>(?i:TY)[ \t\xa0]{1,3}[-–]\s | (?:TI|T1|AU|A1|DO)\ \ -\ )
-      | (?P<wos>PT\ [A-Z][\ \t",;]*$)
+        (?P<pubmed>PMID-\ +\d | OWN\ -\ ERIC)
+      | (?P<ris>(?i:TY)[ \t]{1,3}[-–]\s | (?:TI|T1|AU|A1|DO)\ \ -\ )
+      | (?P<wos>PT\ [A-Z][\ \t",;]*$ | FN\ (?:Clarivate|Thomson|ISI))
       | (?P<endnote>%0\ \w)
       | (?P<refworks>RT\ (?:Journal|Book|Conference|Dissertation|Report|Generic|Web))
       | (?P<cochrane>ID:\ C[ND]-?\d)
@@ -80,7 +81,8 @@ def decoded(content: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(content or b" ", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
-    text = re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff]", "", text or "")
+    text = NOT_TEXT.sub("", text or "").replace("\xa0", " ")
+    text = re.sub(r"(?m)^```\w*\s*?$", "", text) if "```" in text else text  # as a chat or a README gives it
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 

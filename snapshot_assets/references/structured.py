@@ -9,6 +9,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.references.entry import Entry, entry_from_record, entry_from_text
 from snapshot_assets.references.fields import JSON, XML, field_name
+from snapshot_assets.references.values import NOT_TEXT
 
 _LISTS_OF_RECORDS = ("items", "references", "results")
 _NAMES = ("family", "lastName", "literal", "name", "date-parts", "raw")
@@ -75,7 +76,7 @@ def _json_fields(item: dict[str, object]) -> Iterator[tuple[str, str]]:
 def _first_text(value: object) -> str:
     while isinstance(value, list | dict):
         value = next(iter(value) if isinstance(value, list) else filter(None, map(value.get, _NAMES)), None)
-    return "" if value is None else str(value).encode(errors="replace").decode()
+    return "" if value is None else NOT_TEXT.sub("", str(value)).encode(errors="replace").decode()
 
 
 def _require_references(entries: list[Entry], kind: str, known: str) -> None:

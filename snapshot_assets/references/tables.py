@@ -168,6 +168,8 @@ def _aligned(row: Row, header: Row, columns: Columns, number: int) -> Row:
         )
     aligned = list(row)
     for place, name in columns.items():
+        if TABLE.roles.get(name) == "doi" and not lone_identifier(row[place].strip().partition(" ")[0]):
+            aligned[place] = ""
         if place > max(sound) and TABLE.roles.get(name) not in ("doi", "link", "title", "author"):
             moved = row[place + surplus]
             aligned[place] = "" if TABLE.roles.get(name) == "pmid" and len(moved) < 5 else moved

@@ -26,7 +26,7 @@ DIALECTS = {
     "ris": Dialect(
         fields.RIS,
         r"[ \t]*([A-Z][A-Z0-9]|DOI|PMID|ty|er|do|ti|au|py)"
-        r"(?:[ \t\xa0]{1,3}[-–](?:\s|$|(?<=  -))|(?<=ER)-?\s*$)",
+        r"(?:[ \t]{1,3}[-–](?:\s|$|(?<=  -))|(?<=ER)-?\s*$)",
         "ty",
         "er",
         r'"[A-Z][A-Z0-9]  -|TY  - \w+[,;]|ER  - ?[,;]',
@@ -55,7 +55,7 @@ def tagged_entries(text: str, dialect: Dialect) -> Iterator[Entry]:
             pairs = [
                 (tag, "".join(value.split()).removesuffix("[doi]") if tag in ("aid", "lid") else value)
                 for tag, value in pairs
-                if tag not in ("aid", "lid") or value.endswith("[doi]")
+                if tag not in ("aid", "lid") or value.endswith("[doi]") or "doi.org/" in value
             ]
         yield entry_from_record(pairs, dialect.fields)
 
@@ -96,5 +96,7 @@ def _records(text: str, dialect: Dialect) -> Iterator[list[tuple[str, list[str]]
             f"the record that begins on line {opened_at} has no {dialect.end.upper()} line, so the file "
             f"may be cut short. Export it again, or add the {dialect.end.upper()} line."
         )
+    if not started and not ends_seen and sum(tag in ("ti", "t1") for tag, _ in record) > 2:
+        raise InputError(f"nothing separates its records from line {opened_at} on. Export it again, as RIS.")
     if record or started:
         yield record

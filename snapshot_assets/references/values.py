@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 from urllib.parse import unquote
@@ -13,6 +14,8 @@ Decision = Literal["include", "exclude", "undecided"]
 
 DOI = r"(?<![\d.])10\.\d+(?:\.\d+){0,5}/"
 YEAR = r"(?:1[5-9]|20)\d\d"
+NOT_TEXT = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff](?:(?<=\x1b)\[[\d;]{0,20}m)?")
+"""A control character, or a terminal's code for a colour."""
 _LATEX = {"less": "<", "greater": ">", "underscore": "_", "endash": "-", "asciitilde": "~"}
 _LATEX_IN_DOI = re.compile(rf"\\text({'|'.join(_LATEX)}) ?|\\url|[\\{{}}$]")
 _NEXT_DOI = re.compile(rf"[,;|]+(?={DOI}|https?:|doi:)", re.I)
@@ -112,7 +115,9 @@ def word_count(words: Sequence[str]) -> int:
 
 def decision_in(text: str) -> Decision | None:
     """From a cell such as `Include`, `1` or `exclude (wrong population)`."""
-    word = re.split(r"\s*[:;,(]|\s+[-–]", plain_number(text.lower()), maxsplit=1)[0]
+    word = re.split(
+        r"\s*[:;,(]|\s+[-–]", plain_number(unicodedata.normalize("NFKC", text).lower()), maxsplit=1
+    )[0]
     return _DECISIONS.get(word.strip(" ."))
 
 

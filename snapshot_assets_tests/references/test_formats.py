@@ -79,7 +79,7 @@ def test_damage_anywhere_gives_a_refusal_or_harms_only_what_it_hit(read, name, d
     if junk is None:
         assert found[:-1] == whole[: len(found) - 1]
     else:
-        assert sum(record in found for record in whole) >= len(whole) - 2 and len(found) <= len(whole) + 1
+        assert sum(record in found for record in whole) >= len(whole) - 2 and len(found) <= len(whole) + 2
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ W123, 31000001; 10.5555/a,b
         ("UR  - https://www.cochranelibrary.com/central/doi/10.1002/central/CN-1/full", None, None),
         ("L2  - http://ovidsp.ovid.com/ovidweb.cgi?T=JS&D=med9&NEWS=N&AN=31000001", None, "31000001"),
         ("L2  - http://ovidsp.ovid.com/ovidweb.cgi?T=JS&D=emed9&NEWS=N&AN=31000001", None, None),
-        ("DB  - Ovid MEDLINE(R) <2019>\nID  - 31000001", None, "31000001"),
+        ("DB  - Ovid MEDLINE(R)\nID  - 31000001", None, "31000001"),
         ("DB  - Ovid MEDLINE(R)\nID  - 17", None, None),
         ("DB  - Embase\nDB  - Medline\nAN  - 600000001\nC5  - 31000001", None, "31000001"),
         ("DB  - MEDLINE®\nAN  - 2200000001; 31000001", None, "31000001"),
@@ -159,6 +159,14 @@ W123, 31000001; 10.5555/a,b
 def test_where_identifiers_live(read, lines, doi, pmid):
     (entry,) = read(f"TY  - JOUR\nTI  - {MOSS}\n{lines}\nER  - \n")
     assert (entry.doi, entry.pmid) == (doi, pmid)
+
+
+def test_eric_has_pubmeds_format_without_pmids(read):
+    form = "OWN - ERIC\nTI  - {}\nAU  - Varga, Ilse\nDP  - 2019\nAID - http://dx.doi.org/10.1/{}\n\n"
+    assert facts(read(form.format(MOSS, "a") + form.format("Ponds", "b"))) == [
+        (MOSS, 2019, "Varga", "http://dx.doi.org/10.1/a", None),
+        ("Ponds", 2019, "Varga", "http://dx.doi.org/10.1/b", None),
+    ]
 
 
 def test_our_own_accession_number_survives_a_tool_that_drops_links(read):

@@ -118,6 +118,7 @@ SAVED = {
     "preamble": lambda text: "Included studies\n\n" + text,
     "unterminated": str.rstrip,
     "utf-16": lambda text: text.encode("utf-16"),
+    "pasted": lambda text: "```text\n" + text.replace(" ", "\xa0") + "```\n",
     "nul": lambda text: text.replace("flies", "fl\0ies"),
 }
 TEXTS = {
@@ -235,6 +236,9 @@ def test_a_cell_that_looks_like_another_format_stays_a_cell(entries):
         ("doi,title\n10.1/a,1,Bees\n", "row 2 has more cells"),
         ("Bees,10.1/a\nWasps,10.1/b\n", "names a column"),
         ("10.1/a,2020\n10.1/b,2021\n", "names a column"),
+        (3 * "TI  - Bees\nDO  - 10.1/a\n", "nothing separates its records"),
+        (2 * "Title\n  Moss growth\nAuthors\n  Varga I\nDOI\n  10.1/a\n\n", "not supported"),
+        ("Author,Year,Notes\nVarga,2019,good\nOkoro,2021,bad\n", "not supported"),
         ("%PDF-1.7\n10.1/a\n", "a PDF"),
         ("<!DOCTYPE html><p>10.1/a", "a web page"),
         ("{\\rtf1 10.1/a}", "rich text"),
