@@ -54,6 +54,10 @@ class _Phase:
         return f"{self.name}: {self.done:,} of {self.total:,} ({self.done / self.total:.0%}){left}"
 
 
+def stamped(text: str) -> str:
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {text}"
+
+
 @contextmanager
 def told_in_lines(write: Callable[[str], object]) -> Iterator[None]:
     """Where there is no terminal, write a timestamped line about the open phases, even while they stall."""
@@ -71,7 +75,7 @@ def told_in_lines(write: Callable[[str], object]) -> Iterator[None]:
     def tell() -> None:
         while not ended.wait(SECONDS_BETWEEN_LINES):
             if text := "; ".join(map(str, phases)):
-                write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {text}")
+                write(stamped(text))
 
     threading.Thread(target=tell, daemon=True).start()
     try:

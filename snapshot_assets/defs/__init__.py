@@ -2,5 +2,5 @@
 
 import warnings
 
-# Partitioned checks are a preview feature, which is why Dagster's version is pinned.
+# Partitioned checks are a preview feature, which is why Dagster's version is held to one minor.
 warnings.filterwarnings("ignore", message="Specifying a partitions_def on an AssetCheckSpec")

@@ -11,7 +11,7 @@ from snapshot_assets.core.files import changed_ns, locked
 from snapshot_assets.core.remedies import worded_by
 from snapshot_assets.defs import events, jobs, partitions, searches
 from snapshot_assets.defs.instance import history
-from snapshot_assets.defs.metadata import Metadata, lines, tick
+from snapshot_assets.defs.metadata import Metadata, latest_metadata, lines, tick
 from snapshot_assets.defs.partitions import (
     EDGES,
     FILES,
@@ -154,9 +154,7 @@ class News:
         return partitions.having(self.instance, asset, order, *wanted) if order else set()
 
     def _if_changed(self, asset: dg.AssetKey, metadata: Metadata) -> bool:
-        latest = self.instance.get_latest_materialization_event(asset)
-        known = latest.asset_materialization.metadata if latest and latest.asset_materialization else {}
-        if events.FINGERPRINT in known and known[events.FINGERPRINT].value == metadata[events.FINGERPRINT]:
+        if latest_metadata(self.instance, asset).get(events.FINGERPRINT) == metadata[events.FINGERPRINT]:
             return False
         self._report([dg.AssetMaterialization(asset, metadata=metadata)])
         return True

@@ -37,6 +37,13 @@ def report_metadata(report: Report) -> Metadata:
     return metadata
 
 
+def latest_metadata(instance: dg.DagsterInstance, asset: dg.AssetKey) -> Metadata:
+    """The values that an asset's latest materialization shows."""
+    latest = instance.get_latest_materialization_event(asset)
+    made = latest.asset_materialization if latest else None
+    return {label: entry.value for label, entry in made.metadata.items()} if made else {}
+
+
 def require_ok(report: Report) -> None:
     """Fail the step with the report's problems, if it has any."""
     if not report.ok:
@@ -83,7 +90,7 @@ def library_call(log: logging.Logger) -> Iterator[None]:
     progress.log.addHandler(handler)
     progress.log.setLevel(logging.INFO)
     try:
-        with worded_by(DAGSTER):
+        with worded_by(DAGSTER), progress.told_in_lines(log.info):
             try:
                 yield
             except EXPLAINED as error:

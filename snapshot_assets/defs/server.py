@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from snapshot_assets.core.errors import InputError, ServiceError, SnapshotError
 from snapshot_assets.core.files import locked
 from snapshot_assets.core.paths import Root
-from snapshot_assets.core.progress import log
+from snapshot_assets.core.progress import log, stamped
 from snapshot_assets.core.remedies import option
 from snapshot_assets.core.settings import read_yaml
 from snapshot_assets.defs.disk import catch_up
@@ -36,8 +37,11 @@ from snapshot_assets.defs.home import (
 from snapshot_assets.defs.instance.coordinator import active_profile
 from snapshot_assets.defs.instance.sqlite import kept_open
 from snapshot_assets.defs.instance.switches import is_on, restore_switches, save_switches, wake
+from snapshot_assets.defs.metadata import latest_metadata
+from snapshot_assets.defs.partitions import STATUS
 from snapshot_assets.defs.recovery import clear_dead_runs
 from snapshot_assets.defs.resources import Mirror, Performance, Source, goal_of
+from snapshot_assets.defs.runs import MirrorRuns
 from snapshot_assets.defs.watch import SENSOR
 from snapshot_assets.mirror.profiles import PERFORMANCE_FILE
 from snapshot_assets.readers import prepare
@@ -49,6 +53,7 @@ OWNER_VARIABLE = "SNAPSHOT_ASSETS_UI_HOME"
 """Every process that `ui` starts inherits this, and so can be found after its parent has gone."""
 GRACE_SECONDS = 5
 SECONDS_OF_CATCHING_UP = 10
+SECONDS_BETWEEN_LINES = 20
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -169,10 +174,22 @@ def _run(
     log.info(f"Dagster is at http://{HOST}:{port}  (Ctrl-C stops it)")
     if not is_on(instance, SENSOR, source.watch):
         log.info(f"To keep the mirror current, switch on {SENSOR} under Automation.")
-    while process.poll() is None:
+    for second in count(1):
         time.sleep(1)
+        if process.poll() is not None:
+            return
+        if second % SECONDS_BETWEEN_LINES == 0:
+            _log_progress(instance, mirror.paths())
         behind = behind and _show_the_disk(instance, mirror, source)
         _save_switches(instance, mirror.paths())
+
+
+def _log_progress(instance: dg.DagsterInstance, root: Root) -> None:
+    with suppress(SQLAlchemyError):
+        if at_work := MirrorRuns(instance, root).runs:
+            shown = latest_metadata(instance, STATUS)
+            facts = [str(shown[label]) for label in ("Progress", "Time left") if label in shown]
+            log.info(stamped(". ".join([f"Runs under way or queued: {len(at_work):,}", *facts])))
 
 
 def _save_switches(instance: dg.DagsterInstance, root: Root) -> None:

@@ -25,6 +25,7 @@ from snapshot_assets.defs.searches import (
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.options import (
     OTHER_KEY_VARIABLE,
+    PUBLIC_ENDPOINT,
     PUBLIC_KEY_VARIABLE,
     Option,
     Options,
@@ -53,8 +54,10 @@ def _field(option: Option) -> tuple[Any, Any]:
 class _SearchConfig(dg.Config):
     """The options of `snapshot-assets snowball`. Relative paths start at the root."""
 
-    source: Literal["mirror", "api"] = Field(
-        default="mirror", description="The API's key comes from OPENALEX_API_KEY in the environment."
+    source: Literal["auto", "mirror", "api"] = Field(
+        default="auto",
+        description="auto is the mirror, or with `continue_from` that search's source. The API's key comes "
+        "from OPENALEX_API_KEY in the environment.",
     )
 
 
@@ -91,7 +94,10 @@ def _keywords(given: dict[str, Any], mirror: Mirror) -> dict[str, Any]:
     for option in (option for option in OPTIONS if option.path and given[option.name]):
         value = given[option.name]
         given[option.name] = [*map(place, value)] if option.many else place(value)
-    return {"snapshot": root if given.pop("source") == "mirror" else None, **given}
+    source = given.pop("source")
+    if source == "api":
+        return given | {"endpoint": given["endpoint"] or PUBLIC_ENDPOINT}
+    return given if source == "auto" and given["continue_from"] else given | {"snapshot": root}
 
 
 @dg.asset(

@@ -4,16 +4,19 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.errors import EXPLAINED, InputError, explain
 from snapshot_assets.core.paths import StrPath
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index.build import build_indexes
+from snapshot_assets.mirror import alerts
 from snapshot_assets.mirror.convert_reports import conversion_warnings
-from snapshot_assets.mirror.profiles import load_profile
+from snapshot_assets.mirror.profiles import Profile, load_profile
 from snapshot_assets.mirror.report import MirrorReport, PlanReport
 from snapshot_assets.mirror.runner import run
 from snapshot_assets.mirror.update import begin_update
 from snapshot_assets.state.goal import Goal
+
+FAILED = "An update has failed"
 
 
 def run_all(
@@ -63,6 +66,24 @@ def run_all(
     chosen = load_profile(profile, performance_config, workers, max_memory_mb)
     if dry_run:
         return begin_update(goal, dry_run=True).as_plan()
+    try:
+        report = _update(goal, chosen, retry, allow_partial, workers, max_memory_mb)
+    except EXPLAINED as error:
+        alerts.post(goal.root, FAILED, [explain(error)])
+        raise
+    if report.problems:
+        alerts.post(goal.root, FAILED, report.problems)
+    return report
+
+
+def _update(
+    goal: Goal,
+    chosen: Profile,
+    retry: int,
+    allow_partial: bool,
+    workers: int | None,
+    max_memory_mb: int | None,
+) -> MirrorReport:
     result = run(goal, chosen, retry)
     report = result.report()
     report = replace(report, warnings=(*report.warnings, *conversion_warnings(result)))

@@ -1,6 +1,6 @@
 """Dagster's web server, which also serves the files of searches and fits "Materialize all" to the mirror."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -49,14 +49,18 @@ def _preview(plain: Callable[..., Any], root: Any, info: Any, params: dict[str, 
     mirror, source = Mirror.from_environment(), Source.from_environment()
     files = materialize_all.files(instance, mirror, source) if is_an_update else []
 
-    def targets(key: dg.AssetKey, partitions: Any) -> dict[str, object] | None:
+    def targets(key: dg.AssetKey, partitions: Any) -> Sequence[str]:
+        """The page shows a single key as it is, and several as their count."""
         if is_an_update and not materialize_all.covers(key, partitions):
-            return {"partitionKeys": []}
+            return ["Left out"]
         if is_an_update and partitions == file_partitions:
-            return {"partitionKeys": files}
-        return partitions and {"partitionKeys": partitions.get_partition_keys(None, instance)}
+            return files
+        return partitions.get_partition_keys(None, instance) if partitions else ["The whole asset"]
 
-    return [{"assetKey": {"path": key.path}, "partitions": targets(key, selected[key])} for key in selected]
+    return [
+        {"assetKey": {"path": key.path}, "partitions": {"partitionKeys": targets(key, partitions)}}
+        for key, partitions in selected.items()
+    ]
 
 
 def _selected(info: Any, params: dict[str, Any]) -> materialize_all.Selection:
