@@ -134,7 +134,8 @@ def _goes_on(item: str, last: str, line: str, number: int | None, own: int | Non
     if not (begins_with_names(item) or parse_citation(item)):
         return False
     if lone_identifier(line):
-        return line.lower().startswith(("http", "doi")) and not re.search(DOI, item)
+        # Below a reference on one line it may be another study. If not, both entries name the same work.
+        return item != last and line.lower().startswith(("http", "doi")) and not re.search(DOI, item)
     if not re.search(YEAR, item):
         return not (item.endswith(".") and parse_citation(item) and parse_citation(line))
     return not (_FINISHED.search(last) or begins_with_names(line) or parse_citation(line) or line.isdecimal())

@@ -91,12 +91,12 @@ def _records(text: str, dialect: Dialect) -> Iterator[list[tuple[str, list[str]]
         elif value and not found and not after_blank:
             # Web of Science and EndNote list further authors on further lines.
             value.append(("; " if roles.get(record[-1][0]) == "author" else "") + line.strip())
+    if not started and not ends_seen and sum(tag in ("ti", "t1") for tag, _ in record) > 2:
+        raise InputError(f"nothing separates its records from line {opened_at} on. Export it again, as RIS.")
     if dialect.end and (started or named) and (ends_seen or not count):
         raise InputError(
             f"the record that begins on line {opened_at} has no {dialect.end.upper()} line, so the file "
             f"may be cut short. Export it again, or add the {dialect.end.upper()} line."
         )
-    if not started and not ends_seen and sum(tag in ("ti", "t1") for tag, _ in record) > 2:
-        raise InputError(f"nothing separates its records from line {opened_at} on. Export it again, as RIS.")
     if record or started:
         yield record

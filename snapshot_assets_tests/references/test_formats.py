@@ -125,12 +125,16 @@ Norway. Roof Biology, 12(3), 10–19. https://doi.org/10.5555/
 moss.1
 Okoro, B. (2021). A reply to 10.5555/other about tidal ponds. Pond Notes,
 4(1), 1–9. doi:10.5555/pond.2. Erratum in: Pond Notes. doi:10.5555/erratum.
+Quill, M. (1999). Moths of the old mill. Moth Letters.
+https://doi.org/10.5555/another
 W123, 31000001; 10.5555/a,b
 {MOSS}
 """
     assert [(e.title, e.openalex_id or e.doi or e.pmid) for e in read(text)] == [
         (f"{MOSS} in the north of Norway", "10.5555/moss.1"),
         ("A reply to 10.5555/other about tidal ponds", "10.5555/pond.2"),
+        ("Moths of the old mill", None),
+        (None, "https://doi.org/10.5555/another"),
         *((None, identifier) for identifier in ("W123", "31000001", "10.5555/a,b")),
         (MOSS, None),
     ]
