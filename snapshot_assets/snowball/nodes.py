@@ -34,6 +34,9 @@ _MENDED = pa.schema([("id", pa.string()), ("referenced_works", pa.list_(pa.strin
 
 def node_columns(schema: pa.Schema, select: Sequence[str]) -> list[str]:
     """The record's columns that nodes keep, in the record's order."""
+    if "screening" in select:
+        shown = {path.partition(".")[0] for path in SCREENING} - {"locations"}  # those only find a work
+        select = [name for name in select if name != "screening"] + [n for n in schema.names if n in shown]
     known = {name.lower(): name for name in schema.names if name not in (*ROLES.names, "relation")}
     if unknown := [name for name in select if name not in (*known, *ROLES.names, "relation")]:
         if unknown[0] in (*WORKS, *SCREENING):

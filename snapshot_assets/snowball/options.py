@@ -66,7 +66,9 @@ class Settings(Filters, frozen=True, kw_only=True):
         Count, _help("Add this many works that are co-cited with the keypapers or share their references.")
     ] = 0
     max_results: Annotated[Count | None, _help("Follow no citers of a work that has more than this.")] = None
-    select: Annotated[Texts, _help("The columns to keep, such as title,doi. Default: all.")] = ()
+    select: Annotated[
+        Texts, _help("The columns to keep: screening, or such as title,doi. Default: all.")
+    ] = ()
     fetch_abstracts: Annotated[
         bool, _help("Where the mirror keeps no abstracts, fetch those of the candidates from the API.")
     ] = False

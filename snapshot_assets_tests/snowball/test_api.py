@@ -12,7 +12,7 @@ import pytest
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError, LimitError, ServiceError
-from snapshot_assets.snowball.api import client, pages
+from snapshot_assets.snowball.api import client, pages, records
 from snapshot_assets.snowball.api.client import Client
 from snapshot_assets.snowball.api.pages import Pages, Query
 from snapshot_assets_tests.snowball.server import CUT, DROP, HANG, Answer, refusal
@@ -220,7 +220,9 @@ def test_a_redirected_keypaper_resolves_to_its_survivor(api, search):
     assert outcome(search("W9"))[1] == {(2, 1): "core"}
 
 
-def test_spaced_json_and_lone_surrogates_are_read(api, search):
+@pytest.mark.parametrize("compiled_from", [0, records.WORTH_COMPILING])
+def test_spaced_json_and_lone_surrogates_are_read(api, search, monkeypatch, compiled_from):
+    monkeypatch.setattr(records, "WORTH_COMPILING", compiled_from)
     api.serve([work(1, title="a \ud83d b", novelty=1)]).fault = lambda _, answer: Answer(
         json.dumps(answer.body, indent=1)
     )

@@ -9,6 +9,7 @@ import pytest
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.snowball import snapshot
+from snapshot_assets_tests.review.samples import RECORDS as DESCRIBED
 from snapshot_assets_tests.snowball.conftest import SMALL
 from snapshot_assets_tests.snowball.worlds import PLACEHOLDER, index, mirror, outcome, table
 from snapshot_assets_tests.support import cli, work
@@ -200,6 +201,15 @@ def test_select_keeps_those_columns_and_the_schema_ignores_the_keypapers(searche
     ]
     with pytest.raises(InputError, match=r"no column 'titel'.*title"):
         search("W1", select="titel")
+
+
+def test_the_screening_columns_give_the_same_review_files(searcher):
+    search = searcher(DESCRIBED)
+    whole, narrow = (search("W1", review=True, select=select).output for select in (None, "screening"))
+
+    assert "topics" not in sa.read_snowball(narrow).nodes.column_names
+    for name in ("candidates.csv", "screening.ris"):
+        assert (narrow / name).read_bytes() == (whole / name).read_bytes()
 
 
 def test_a_type_that_no_node_has_is_called_out(searcher):

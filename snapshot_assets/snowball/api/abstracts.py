@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.shapes import INDEX, declared_columns
+from snapshot_assets.convert.shapes import INDEX
 from snapshot_assets.core.arrays import Ints
 from snapshot_assets.core.column_sets import ColumnSet
 from snapshot_assets.index.keys import work_numbers
 from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.snowball.api.pages import Pages
-from snapshot_assets.snowball.api.records import converted
+from snapshot_assets.snowball.api.records import converted, works_converter
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES
 
 ADDED = ("abstract", "keywords", "mesh", "open_access", "primary_location")
+_KEPT = ColumnSet("screening")
 _SELECT = ",".join(["id", INDEX, *ADDED[1:]])
 
 
@@ -26,8 +26,7 @@ class Abstracts:
     def __init__(self, pages: Pages, held: pa.Schema) -> None:
         self.warnings: list[str] = []
         self._pages = pages
-        self._converter = Converter("works", declared_columns("works"), kept=ColumnSet("screening"))
-        added = pa.schema(map(self._converter.schema.field, ADDED))
+        added = pa.schema(map(works_converter(False, _KEPT).schema.field, ADDED))
         self.schema = pa.unify_schemas([held, added], promote_options="permissive")
         self._names: list[str] = []
         self._wanted: list[int] = []
@@ -57,7 +56,7 @@ class Abstracts:
 
             for table in tables:
                 records = map(stored, work_numbers(table["id"]).tolist())
-                yield self._joined(table, converted(self._converter, records, self._pages.client.name))
+                yield self._joined(table, converted(records, self._pages.client.name, _KEPT))
         if lacking := [f"W{number}" for number in self._wanted if number not in places]:
             self.warnings.append(
                 f"Works without an abstract, since the API lacks them ({len(lacking):,}): {some(lacking)}."

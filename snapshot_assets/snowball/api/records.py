@@ -7,11 +7,15 @@ import pyarrow as pa
 
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.coerce_json import BadLineError
+from snapshot_assets.convert.shapes import declared_columns
+from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 from snapshot_assets.core.errors import ServiceError
 from snapshot_assets.snowball.api.pages import Pages
 
 LISTED_AUTHORSHIPS = 100
 BLOCK_BYTES = 16 << 20
+WORTH_COMPILING = 8 << 20
+"""A block of this size repays loading the converter's kernels."""
 
 Records = Iterable[tuple[int, bytes | msgspec.Raw]]
 """Each with its work number."""
@@ -34,11 +38,15 @@ def blocks(records: Records) -> Iterator[dict[int, bytes]]:
         yield block
 
 
-def converted(converter: Converter, records: Iterable[bytes], server: str) -> pa.Table:
+def works_converter(compiled: bool, kept: ColumnSet = EVERYTHING) -> Converter:
+    return Converter("works", declared_columns("works"), compiled, kept)
+
+
+def converted(records: Iterable[bytes], server: str, kept: ColumnSet = EVERYTHING) -> pa.Table:
     # Inside JSON, a line break can only be spacing.
     lines = b"\n".join(record.replace(b"\n", b" ").replace(b"\r", b" ") for record in records)
     try:
-        return converter.from_lines(lines)
+        return works_converter(len(lines) >= WORTH_COMPILING, kept).from_lines(lines)
     except BadLineError as error:
         raise ServiceError(f"{server} sent a record that cannot be read: {error}") from None
 

@@ -12,8 +12,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from snapshot_assets.convert.blocks import Converter
-from snapshot_assets.convert.shapes import declared_columns
 from snapshot_assets.core.arrays import Ints, among, distinct, distinct_pairs, ints, joined
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.core.progress import phase
@@ -44,8 +42,7 @@ _FACTS = pa.schema(
 class ApiSource(ApiFinder):
     def __init__(self, pages: Pages, options: Options) -> None:
         super().__init__(pages, options)
-        self._converter = Converter("works", declared_columns("works"))
-        self.schema = self._converter.schema
+        self.schema = records.works_converter(compiled=False).schema
         self._listed_links: dict[tuple[Query, ...], list[list[str]]] = {}
 
     def links_from(self, works: Ids) -> Iterator[Edges]:
@@ -172,9 +169,7 @@ class ApiSource(ApiFinder):
             stored = records.with_all_authors(self._pages, stored, still_cut)
         with phase("Converting records", len(works)) as advance:
             for block in records.blocks(stored):
-                yield records.converted(self._converter, block.values(), self._pages.client.name).select(
-                    columns
-                )
+                yield records.converted(block.values(), self._pages.client.name).select(columns)
                 advance(len(block))
         if still_cut:
             names = some(f"W{number}" for number in still_cut)
