@@ -26,7 +26,7 @@ def listed_identifiers(path: StrPath, release: Release, dataset: str | None) -> 
         matches = match_entries(entries, _Identifiers(graph), lambda _: IndexedTitles(graph))
     texts = [_text(match) if of_works else match.entry.input for match in matches]
     by_title = [
-        f"W{match.works[0]} for “{match.entry.title}”" for match in matches if match.matched_by == "title"
+        f"W{match.works[0]} for {match.entry.title}" for match in matches if match.matched_by == "title"
     ]
     warnings = [f"Matched by title, year and first author ({len(by_title):,}): {some(by_title)}."]
     return pa.concat_arrays([plain, pa.array(texts, pa.string())]), warnings if by_title else []

@@ -54,6 +54,8 @@ _NOTHING = Entry("")
 def entry_from_text(text: str) -> Entry:
     """An identifier or its link, a whole reference, or a title. A number is a PMID unless it is a year."""
     text = " ".join(text.split())
+    if values.PLAIN_DOI.fullmatch(text):
+        return Entry(text, doi=text)
     if re.fullmatch(r"\d+", number := plain_number(text)):
         return Entry(text, pmid=None if re.fullmatch(values.YEAR, number) else values.pmid_in(number))
     if entry := lone_identifier(text):

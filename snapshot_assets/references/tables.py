@@ -10,12 +10,13 @@ from snapshot_assets.references.entry import Entry, entry_from_record, lone_iden
 from snapshot_assets.references.fields import OTHER_ID_COLUMN, TABLE, field_name
 from snapshot_assets.references.header import HEADER_WITHIN_ROWS, Row
 from snapshot_assets.references.lists import cell_entries, one_each, separated, unknown_format
-from snapshot_assets.references.values import YEAR, doi_in, year_in
+from snapshot_assets.references.values import PLAIN_DOI, YEAR, doi_in, year_in
 
 IDENTIFYING = ("doi", "pmid", "link")
 _NAMING = (*IDENTIFYING, "title", "citation")
 _TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|sum)\b(?:[\W\d]|\bn\b)*", re.IGNORECASE)
 _PLAIN_ID = re.compile(r"(?:W|https://openalex\.org/[A-Z])\d+")
+"""Without its address, only a work's ID is told from a table's own labels, such as S1."""
 _HEADS_A_TABLE = re.compile(r"(?i)(?:^|\0)\s*(?:doi|pmid|pubmed ?id)\s*(?:\0|$)")
 
 Columns = dict[int, str]
@@ -56,21 +57,24 @@ def is_legend(rows: Sequence[Row]) -> bool:
 
 
 def table_entries(rows: Iterable[Row], header: Row, ids: list[str] | None = None) -> list[Entry]:
-    """With `ids`, a row that has an OpenAlex ID adds that there and gives no entry, which is far quicker."""
+    """With `ids`, a row with a plain identifier adds that there, which is far quicker than an entry."""
     rows = iter(rows)
     top = list(islice(rows, HEADER_WITHIN_ROWS))
     if is_legend(top):
         return list(_by_field(chain(top, rows)))
     entries: list[Entry] = []
     names, columns, below_header = _filled(header), columns_of(header), False
+    plain = _plain_ids(columns)
     for number, row in enumerate(chain(top, rows), 1):
-        if ids is not None and len(row) == len(header) and (plain := _plain_id(row, columns)):
-            ids.append(plain)
+        cells_with_ids = (row[place] for place, pattern in plain if pattern.fullmatch(row[place]))
+        if ids is not None and len(row) == len(header) and (found := next(cells_with_ids, None)):
+            ids.append(found)
             continue
         if not (cells := _filled(row)):
             continue
         if cells == names or _begins_a_table(row):
             header, columns, below_header = row, columns_of(row), True
+            plain = _plain_ids(columns)
         elif not below_header:  # a title is no entry, but an identifier is one wherever it stands
             entries += filter(None, map(lone_identifier, cells))
         else:
@@ -136,10 +140,12 @@ def _roles(columns: Columns) -> set[str]:
     return {TABLE.roles[name] for name in columns.values() if name in TABLE.roles}
 
 
-def _plain_id(row: Row, columns: Columns) -> str | None:
-    """An OpenAlex ID. Without its address, only a work's is told from a table's own labels, such as S1."""
-    cells = (row[place] for place, name in columns.items() if TABLE.roles.get(name) == "link")
-    return next(filter(_PLAIN_ID.fullmatch, cells), None)
+def _plain_ids(columns: Columns) -> list[tuple[int, re.Pattern[str]]]:
+    """Where a row may hold an identifier that needs no cleaning and has nothing to fall back on."""
+    roles = {place: role for place, name in columns.items() if (role := TABLE.roles.get(name)) in _NAMING}
+    if list(roles.values()) == ["doi"]:
+        return [(min(roles), PLAIN_DOI)]
+    return [(place, _PLAIN_ID) for place, role in roles.items() if role == "link"]
 
 
 def _aligned(row: Row, header: Row, columns: Columns, number: int) -> Row:

@@ -14,6 +14,7 @@ Decision = Literal["include", "exclude", "undecided"]
 
 DOI = r"(?<![\d.])10\.\d+(?:\.\d+){0,5}/"
 YEAR = r"(?:1[5-9]|20)\d\d"
+PLAIN_DOI = re.compile(r"(?:https://doi\.org/)?10\.[0-9]{1,9}/[\w./()-]{1,300}")
 NOT_TEXT = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff](?:(?<=\x1b)\[[\d;]{0,20}m)?")
 """A control character, or a terminal's code for a colour."""
 _LATEX = {"less": "<", "greater": ">", "underscore": "_", "endash": "-", "asciitilde": "~"}
@@ -49,6 +50,8 @@ def doi_in(text: str) -> str | None:
     """The first DOI in a field that is meant for one, as it is written but for LaTeX and entities."""
     if "10." not in text:
         return None
+    if PLAIN_DOI.fullmatch(text):
+        return text
     text = _LATEX_IN_DOI.sub(lambda found: _LATEX.get(found[1], ""), text.replace("$\\backslash$n", " "))
     text = re.sub(r"&#?\w{2,6};", lambda found: html.unescape(found[0]), text)
     words = _NEXT_DOI.sub(" ", unwrapped(text)).split()

@@ -38,6 +38,8 @@ class SnowballReport(Report, frozen=True, kw_only=True):
             "Iteration": len(made.iterations) if made.earlier else None,
             "Filters": "; ".join(_filters(made)) or None,
             "Keypapers": len(made.keypapers),
+            "Entries matched by title": made.entries.by_title or None,
+            "Entries that matched nothing": made.entries.unmatched or None,
             "Retracted keypapers": NOT_CHECKED if retracted is None else len(retracted),
             "Backward: works that they cite": flow.found_cited if made.direction != "citing" else None,
             "Forward: works that cite them": flow.found_citing if made.direction != "cited" else None,

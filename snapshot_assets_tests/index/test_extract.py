@@ -110,3 +110,11 @@ def test_pmids_that_a_spreadsheet_saved_with_an_exponent(root, tmp_path):
     report = extract(root, output=tmp_path / "out.csv", ids_file=tmp_path / "ids")
     assert (report.records, report.not_found) == (1, ("1.23E+07",))
     assert "spreadsheet lost digits" in report.warnings[0]
+
+
+@pytest.mark.parametrize("content", ["77\n", "PMID\n77\n", "ids,type\n77,pmid\n", "n;doi\n1;10.1000/W1\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_what_names_a_keypaper_names_a_record(root, tmp_path, content, encoding):
+    (tmp_path / "ids").write_text(content, encoding=encoding)
+    report = extract(root, output=tmp_path / "out.csv", ids_file=tmp_path / "ids")
+    assert (report.records, report.not_found) == (1, ())
