@@ -1,5 +1,6 @@
 """Reads a review's files and looks its keypapers up, in a worker, before anything is searched."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -147,6 +148,12 @@ def _read_text(path: Path) -> list[Entry]:
         raise InputError(str(error).replace(str(path), "This text")) from None
 
 
+def _unlike(given: str | None, held: str | None) -> bool:
+    """Whether under half of the shorter title's words are in the other. It only prompts a second look."""
+    first, second = (set(re.findall(r"\w{3,}", (title or "").casefold())) for title in (given, held))
+    return 2 * len(first & second) < min(len(first), len(second))
+
+
 def _tokens(entries: Sequence[Entry]) -> Iterator[str]:
     seen: Counter[str] = Counter()
     for entry in entries:
@@ -180,6 +187,8 @@ def _look_up(
             works=one.works,
             choices=one.possible,
             by_title=one.matched_by == "title",
+            other_title=one.matched_by != "title"
+            and any(_unlike(one.entry.title, w.title) for w in one.works),
             explanation=Outcome(one.entry.input, one.status, reason=one.reason).explanation,
         )
         for one in checked.entries

@@ -8,7 +8,7 @@ from snapshot_assets.hosting.records import FORMAT
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.preview import Work
 
-Group = Literal["not_found", "several", "title", "retracted", "identifier"]
+Group = Literal["not_found", "several", "other_title", "title", "retracted", "identifier"]
 """In the order in which they need a person's eye."""
 
 
@@ -17,12 +17,16 @@ class Found(msgspec.Struct, frozen=True, kw_only=True):
     choices: tuple[Work, ...] = ()
     """Works that fit equally well, or nearly, and were not taken."""
     by_title: bool = False
+    other_title: bool = False
+    """The identifier names a work whose title is not the entry's."""
     explanation: str = ""
 
     @property
     def group(self) -> Group:
         if len(self.works) != 1:
             return "several" if self.works else "not_found"
+        if self.other_title:
+            return "other_title"
         return "title" if self.by_title else "retracted" if self.works[0].is_retracted else "identifier"
 
 

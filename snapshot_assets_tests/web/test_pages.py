@@ -100,6 +100,17 @@ def test_corrections_can_be_refused_or_undone_and_outlast_a_change_of_the_form(c
     assert figure(press(client, copy, "change", pasted="10.1000/unknown\nW1"), "expected") == 1
 
 
+def test_an_identifier_of_another_work_is_shown_before_the_sound_ones(client):
+    table = b"title,doi\nMOWING AND FRUIT SET,10.1000/w1\nBeekeeping and wild pollinators,10.1000/w2\n"
+    page = checked(client, {"keypapers_files": ("included.csv", table)})
+    assert re.findall(r'<section id="(\w+)"|<b>(Road|Mowing)', page.text) == [
+        ("other_title", ""),
+        ("", "Road"),
+        ("identifier", ""),
+        ("", "Mowing"),
+    ]
+
+
 def test_every_export_is_a_download(client, reviews):
     assert {*ENDINGS, "html"} == {*WRITERS, "meta"}
     page = searched(client)
