@@ -54,7 +54,7 @@ def test_examples_run(page, demo, tmp_path):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     earlier_python = ""
     for runner, language, code in BLOCK.findall(page.read_text("utf-8")):
-        assert language in ("sh", "python", "text", "yaml", "json", "mermaid", "ini")
+        assert language in ("sh", "python", "r", "text", "yaml", "json", "mermaid", "ini")
         if runner:
             file, _, test = runner.partition("::")
             assert f"def {test}(" in (CHECKOUT / file).read_text()

@@ -124,6 +124,6 @@ def parquet_scan(files: Iterable[Path | str], options: str = "") -> str:
     Hive partitioning is off, or the folder name `updated_date=` would replace that column.
     """
     # DuckDB binds one long text ten times as fast as a list of thousands. No path holds two slashes.
-    listed = literal(" // ".join(glob.escape(str(file)) for file in files))
+    listed = literal(glob.escape(" // ".join(map(str, files))))
     rest = f", {options}" if options else ""
     return f"read_parquet(string_split({listed}, ' // '), hive_partitioning = false{rest})"

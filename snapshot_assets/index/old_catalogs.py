@@ -1,20 +1,25 @@
 """What a root from before releases says in its catalogs, which its first release must honour."""
 
 from pathlib import PurePosixPath
-from typing import Any
 
 import msgspec
+import xxhash
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.remedies import command
 from snapshot_assets.index.catalog import Places
+from snapshot_assets.index.freshness import assess
 from snapshot_assets.state.steps import update_command
 from snapshot_assets.state.survey import DatasetState, State
 
 
+class _Log(msgspec.Struct):
+    hash: str
+
+
 class _Catalog(msgspec.Struct):
-    files: list[list[Any]] = []
-    logs: dict[str, Any] = {}
+    fingerprint: str = ""
+    logs: dict[str, _Log] = {}
 
 
 class _Envelope(msgspec.Struct):
@@ -30,10 +35,14 @@ def _read(state: DatasetState) -> _Envelope:
 
 
 def was_indexed_as_it_is(state: DatasetState) -> bool:
-    """Whether the old index was of the files that are verified now. If others are not, that was allowed."""
-    receipts = [file.receipt for file in state.having(State.VERIFIED) if file.receipt]
-    indexed = [file[0] for file in _read(state).catalog.files]
-    return indexed == [output.path for receipt in receipts for output in receipt.outputs]
+    """Whether the index is of the files as they are now. If some are not verified, that was allowed then."""
+    old = _read(state).catalog
+    outputs = [
+        (file.source.path, file.receipt.outputs if file.receipt and file.state is State.VERIFIED else None)
+        for file in state.files
+    ]
+    hashed = msgspec.json.encode([1, outputs, {name: log.hash for name, log in old.logs.items()}])
+    return old.fingerprint == xxhash.xxh3_128_hexdigest(hashed) or assess(state).status.fresh
 
 
 def refuse_lost_logs(state: DatasetState) -> None:

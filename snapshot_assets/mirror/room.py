@@ -15,10 +15,16 @@ from snapshot_assets.state.survey import DatasetState
 class Room:
     """Decides without writing. A job that fits in neither way raises `LimitError`."""
 
-    def __init__(self, goal: Goal, changing: Sequence[DatasetState], load: Workload) -> None:
-        self.goal, self.changing, self.load = goal, changing, load
-        published = [contents.datasets for contents in kept.publications(goal.root).values()]
-        held = [(name, found.in_place) for datasets in published for name, found in datasets.items()]
+    def __init__(
+        self, goal: Goal, changing: Sequence[DatasetState], load: Workload, is_retry: bool = False
+    ) -> None:
+        self.goal, self.changing, self.load, self.is_retry = goal, changing, load, is_retry
+        held = [
+            (name, found.in_place)
+            for folder, contents in kept.publications(goal.root).items()
+            for name, found in contents.datasets.items()
+            if kept.holds(goal.root.releases / folder, name)
+        ]
         names = {state.name for state in changing}
         self.unlinked = sorted(names & {name for name, in_place in held if in_place})
         self.linked = sorted(names & {name for name, in_place in held if not in_place})
@@ -53,7 +59,8 @@ class Room:
         root, beside = self.goal.root, self.needed
         free, spare = free_bytes(root.path), 0
         for name in sorted(self.linked, key=lambda name: -self.load.replaced[name]):
-            if self.needed - spare > free:
+            # A disk that fills midway takes nothing from readers: working in place is announced first.
+            if self.needed - spare > free and not self.is_retry:
                 self.crowded.append(name)
                 # An earlier attempt may have replaced files that only the published release still holds.
                 spare = sum(release.own_bytes for release in kept.list_releases(root))

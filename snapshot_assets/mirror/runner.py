@@ -87,7 +87,7 @@ def run(goal: Goal, workers: Profile | int, retry: int = 0) -> Run:
         if result.source_is_down or not (result.failures or result.finished.moved):
             break
         log.info(f"[all] retry {attempt}/{retry}: failed={len(result.failures)}")
-        result.update = begin_update(goal)
+        result.update = begin_update(goal, is_retry=True)
         _take_pass(result, workers)
     return result
 

@@ -39,6 +39,7 @@ class Update:
     """What `begin_update` found."""
 
     goal: Goal
+    is_retry: bool = False
     datasets: list[DatasetState] = field(default_factory=list)
     """As they are on disk, so after a dry run, of the release that was there."""
     after: list[DatasetState] = field(default_factory=list)
@@ -77,22 +78,22 @@ class Update:
         )
 
 
-def begin_update(goal: Goal, dry_run: bool = False) -> Update:
+def begin_update(goal: Goal, dry_run: bool = False, is_retry: bool = False) -> Update:
     """Put the source's manifests and logs in place, and find the files that need a step.
 
     Nothing is replaced if the guard refuses the release or it will not fit. Calling it again is harmless.
     """
     with phase("Comparing the manifests and logs"):
-        return _begin(Update(goal), dry_run=True) if dry_run else _noted(goal, dry_run=False)
+        return _begin(Update(goal), dry_run=True) if dry_run else _noted(Update(goal, is_retry), False)
 
 
 def look_at_source(goal: Goal) -> Update:
     """A dry run that leaves a note of what it found, for `status`."""
-    return _noted(goal, dry_run=True)
+    return _noted(Update(goal), dry_run=True)
 
 
-def _noted(goal: Goal, dry_run: bool) -> Update:
-    update = Update(goal)
+def _noted(update: Update, dry_run: bool) -> Update:
+    goal = update.goal
     try:
         return _begin(update, dry_run)
     except SnapshotError:
@@ -156,7 +157,7 @@ def _admit(update: Update, local: Sequence[DatasetState], plans: Sequence[Plan],
         file.dataset for file, steps in update.steps.items() if {Step.REWRITE, Step.CONVERT} & {*steps}
     }
     states = [state for state in update.after if state.name in changing or may_retire(goal, state)]
-    room = Room(goal, states, update.workload)
+    room = Room(goal, states, update.workload, update.is_retry)
     for flaw in (f"{flaw}. {TRY_LATER}" for plan in plans for flaw in plan.ledger.flaws.values()):
         if dry_run:
             update.problems.append(flaw)

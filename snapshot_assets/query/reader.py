@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import numpy.ma  # Arrow would load it in the middle of the first look-up
 import pyarrow as pa
 
 from snapshot_assets.core.arrays import Ints, firsts, ints, sort_pairs, spread
@@ -17,6 +18,7 @@ from snapshot_assets.index.columns import DamagedFileError
 from snapshot_assets.index.keys import id_keys
 from snapshot_assets.index.release import PublishedDataset
 from snapshot_assets.index.tables import Tables
+from snapshot_assets.parquet.rows import fetch_rows, read_schema
 
 
 class IndexReader:
@@ -39,8 +41,6 @@ class IndexReader:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        from snapshot_assets.parquet.rows import read_schema
-
         if not self.catalog.files:
             return pa.schema({"id": pa.string()})
         with _reading(self.published):
@@ -65,8 +65,6 @@ class IndexReader:
 
         Each must have its key as its ID.
         """
-        from snapshot_assets.parquet.rows import fetch_rows
-
         names = self.select(columns) if columns else None
         names = names if names is None or "id" in names else ["id", *names]
         positions, keys = sort_pairs(positions, keys)

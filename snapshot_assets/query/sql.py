@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from copy import copy
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, cast
@@ -175,7 +176,7 @@ def explained(error: duckdb.Error, views: Views) -> SnapshotError:
     """One of our errors for one of DuckDB's, with a remedy where there is one."""
     text = str(error).strip()
     if refusal := next((reason for reason in views.refused.values() if str(reason) in text), None):
-        return refusal
+        return copy(refusal)  # its traceback would hold `views`, which holds it, and so the release
     if isinstance(error, duckdb.OutOfMemoryException):
         return LimitError(
             f"{text.splitlines()[0]}\nSelect fewer columns, raise {option('max_memory_mb')}, "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -81,10 +82,10 @@ def attach(
             start = f"{create}VIEW {duck.identifier(view)} AS "
             try:
                 if view in flat and dataset in views.refused:
-                    raise views.refused[dataset]
+                    raise copy(views.refused[dataset])
                 connection.execute(start + _query(views, dataset, view, unpublished))
             except SnapshotError as error:
-                views.refused[view] = type(error)(str(error))  # without the frames, which hold the release
+                views.refused[view] = copy(error)  # without the frames, which hold the release
             except duckdb.Error as error:
                 advice = views.sources[view].repair_advice() if view in views.sources else ""
                 views.refused[view] = StaleIndexError(f"{str(error).splitlines()[0]}. {advice}")

@@ -1,12 +1,10 @@
 """Kills, Ctrl-C, full disks and readers during updates, on real processes and file systems."""
 
-import itertools
 import random
 import shutil
 import signal
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -86,31 +84,6 @@ def test_an_extract_is_whole_or_absent(corpus, tmp_path, name):
             if not output.exists():
                 cli(*arguments)
             assert output.read_bytes() == clean and list(output.parent.iterdir()) == [output]
-
-
-def test_readers_during_updates_get_one_release_or_an_error(corpus):
-    root, ids = corpus.root_dir, some_ids(corpus, 997)
-    reader, answers, releases = Corpus(root), [], []
-
-    def look(source):
-        return source.lookup(ids, ["referenced_works"]), source.citing(ids)
-
-    def update():
-        for generation in range(1, 5):
-            corpus.replace(0.3, generation)
-            assert build_indexes(root).ok
-            releases.extend(look(Corpus(root)))
-            time.sleep(0.5)
-
-    build_indexes(root)
-    releases.extend(look(reader))
-    with ThreadPoolExecutor() as threads:
-        updating = threads.submit(update)
-        for _ in itertools.takewhile(lambda _: not updating.done(), itertools.count()):
-            with suppress(StaleIndexError):
-                answers.extend(look(reader))
-        updating.result()
-    assert answers and all(answer in releases for answer in answers)
 
 
 def test_readers_work_on_a_read_only_disk(corpus, tmp_path):

@@ -1,9 +1,11 @@
 """Publishing, keeping, sharing and withdrawing releases."""
 
 import errno
+import gc
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -15,6 +17,7 @@ from snapshot_assets.core.errors import InputError, LimitError, StaleIndexError
 from snapshot_assets.core.paths import Root
 from snapshot_assets.index import kept
 from snapshot_assets.index import publish as publishing
+from snapshot_assets.mirror import room
 from snapshot_assets.query.cautions import MirrorWarning
 from snapshot_assets_tests.index.conftest import FILES
 from snapshot_assets_tests.index.mirrors import flip_byte, keep, parquet_of, publish, verify_files
@@ -95,6 +98,19 @@ def test_running_readers_keep_their_release_until_they_end(root):
     connection.close()
     sa.build_indexes(root)
     assert len(folders(root)) == 1  # an idle Corpus holds none
+
+
+def test_a_failed_query_holds_no_release(root):
+    kept.withdraw(Root.at(root), "works", NEW)
+    gc.disable()
+    try:
+        for query in ("FROM citations", "SELECT nothing FROM authors"):
+            with suppress(sa.SnapshotError):
+                sa.sql(root, query)
+        update(root)
+    finally:
+        gc.enable()
+    assert len(folders(root)) == 1
 
 
 def test_kept_releases_share_their_unchanged_files(root):
@@ -224,6 +240,15 @@ def test_a_withdrawn_dataset_frees_its_files_and_is_refused_until_it_is_publishe
     keep(root, 2)
     with pytest.raises(LimitError, match="keep"):
         kept.withdraw(Root.at(root), "works", NEWER)
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_only_an_update_that_says_so_first_works_in_place(root, monkeypatch, from_the_start):
+    write_dataset(root, FILES | {part(3): [work(5), "{oops"]}, date=NEW)
+    free = iter([0 if from_the_start else 10**12, 0])
+    monkeypatch.setattr(room, "free_bytes", lambda _: next(free))
+    assert not sa.run_all(root, "works", workers=1).ok
+    assert kept.holds(Path(sa.releases(root).releases[0].path), "works") != from_the_start
 
 
 def test_without_hard_links_a_release_names_the_root_s_own_files(root, monkeypatch):

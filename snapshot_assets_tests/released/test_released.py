@@ -1,6 +1,8 @@
 """What each released version wrote opens, whole, in this one."""
 
+import errno
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -9,7 +11,10 @@ from pathlib import Path
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets_tests.mirror.releases import files_of
+from snapshot_assets.core.paths import Root
+from snapshot_assets.index.old_catalogs import was_indexed_as_it_is
+from snapshot_assets.state.survey import survey
+from snapshot_assets_tests.mirror.releases import files_of, refusal
 from snapshot_assets_tests.released.questions import ANSWERS, KEYPAPERS, OF_THE_RANKING, ask, ask_root
 from snapshot_assets_tests.support import CHECKOUT, add_files, part, work
 
@@ -95,3 +100,29 @@ def test_this_version_can_be_stored(tmp_path):
     stored = unpack(archive, tmp_path / "next")
     assert_as_recorded(ask(stored), stored)
     assert [name for name, content in files_of(stored).items() if b"/tmp" in content] == []
+
+
+def test_a_root_in_the_middle_of_an_update_is_not_published_in_part(stored):
+    root = stored / "root"
+    assert all(map(was_indexed_as_it_is, survey(Root.at(root))))
+    add_files(root, {part(3): [work(5000)]})
+    with pytest.raises(sa.SnapshotError, match="index of works has not been built"):
+        sa.Corpus(root).lookup("W2")
+    assert len(sa.Corpus(root).lookup("countries/US")) == 1
+
+
+def test_a_root_that_lost_a_log_brings_no_record_back(stored):
+    shutil.rmtree(stored / "root/openalex-snapshot_metadata/downloads")  # as when another tool synced it
+    (stored / "root/snapshot/data/merged_ids/works/2026-01-02.csv").unlink()
+    with pytest.raises(sa.SnapshotError):
+        sa.Corpus(stored / "root").lookup("W4")
+    assert "2026-01-02.csv, which has gone" in sa.run_all(stored / "root").problems[0]
+    assert sa.build_indexes(stored / "root", rebuild=True).ok
+
+
+def test_a_read_only_root_names_the_one_command(stored, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr("filelock.FileLock.acquire", refuse)
+    assert "run `snapshot-assets index --root-dir" in refusal("sql", stored / "root", "FROM works")
