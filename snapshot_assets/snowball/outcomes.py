@@ -13,8 +13,8 @@ from snapshot_assets.core.text import FORMULA_STARTS, spreadsheet_text
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.header import find_header, lines_of
 from snapshot_assets.references.matching import Match, MatchedBy, Reason, Status
-from snapshot_assets.references.read import decoded
 from snapshot_assets.references.spreadsheet_numbers import lost_digits
+from snapshot_assets.references.values import NOT_TEXT
 from snapshot_assets.snowball.provenance import Entries
 
 _WAYS = {"id": "OpenAlex ID", "doi": "DOI", "pmid": "PMID", "title": "title", None: "identifier"}
@@ -92,7 +92,8 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 def read_csv(path: Path, column: str) -> list[dict[str, str]]:
     """What `write_csv` wrote, even if a spreadsheet has saved it again. It must still have `column`."""
-    text, guarded = decoded(path.read_bytes()), tuple(f"'{start}" for start in FORMULA_STARTS)
+    text = NOT_TEXT.sub("", path.read_text("utf-8-sig", errors="replace"))
+    guarded = tuple(f"'{start}" for start in FORMULA_STARTS)
     if not (header := find_header(text, lambda row: column in row)):
         raise ValueError(f"{path.name} has no column {column!r}")
     rows = filter(any, csv.reader(lines_of(text), delimiter=header.separator))
