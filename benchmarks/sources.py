@@ -12,6 +12,8 @@ from benchmarks.harness import Row, call, command
 from snapshot_assets.source.layout import Layout
 
 NEW_FIELDS = b'{"study_designs":[{"id":"S1","display_name":"Trial"}],"child_works_count":0,'
+KNOWN_FIELD = b'{"relevance_score":1,'
+"""The other update must change its Parquet too, or it would be spared the index."""
 
 
 def run(bench):
@@ -34,7 +36,7 @@ def run(bench):
     # Two of the three files change. The third must be given the new columns too.
     three, timings = release(bench, "three-parts", [works // 3] * 3), []
     command("all", "--root-dir", before := fresh(bench, three, "before"))
-    for start in (NEW_FIELDS, b"{"):
+    for start in (NEW_FIELDS, KNOWN_FIELD):
         shutil.copytree(before, root := bench.scratch("root"), dirs_exist_ok=True)
         command("all", "--root-dir", root)
         next_release(root, start)
