@@ -21,7 +21,7 @@ from snapshot_assets.review.duplicates import likely_duplicates
 from snapshot_assets.review.links import Links, Ties, count_ties, positions, read_links, shared_outside
 from snapshot_assets.review.origins import trace_origins
 from snapshot_assets.review.score import reasons, score
-from snapshot_assets.review.similarity import Texts
+from snapshot_assets.review.similarity import Texts, sample
 from snapshot_assets.snowball.folder import SnowballFolder
 from snapshot_assets.snowball.provenance import Provenance
 
@@ -132,7 +132,11 @@ def _ranking(snowball: SnowballFolder, texts: Texts, beside: ThreadPoolExecutor)
     is_candidate = pc.is_null(nodes["excluded_by"]).to_numpy() & ~is_keypaper
     rejected = distinct([work for work, decision in snowball.decisions().items() if decision == "exclude"])
     groups = np.empty((3, len(ids)), bool)
-    groups[:, stored_at] = is_keypaper, is_candidate, among(numbers.to_numpy(), rejected) & ~is_keypaper
+    groups[:, stored_at] = (
+        is_keypaper,
+        sample(is_candidate),
+        among(numbers.to_numpy(), rejected) & ~is_keypaper,
+    )
 
     def read_texts() -> tuple[pa.Table, tuple[str, ...], np.ndarray]:
         fields, lacking = _fields(snowball, texts)

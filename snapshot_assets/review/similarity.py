@@ -21,12 +21,14 @@ LONGEST_TEXT = 10_000
 """In bytes. An "abstract" that is longer holds a whole paper."""
 BACKGROUND = 0.75
 """How much the terms that all candidates use count against a work."""
+MOST_SAMPLED = 20_000
+"""So many candidates tell well enough how common each term is."""
 HALF_TRUST = 20
 """So many candidates, or so many works that the reviewer excluded, count half as much as very many."""
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-_EXACT = 2.0**-24
+_WHOLE = 2.0**48
 
 
 class Texts:
@@ -44,42 +46,57 @@ class Texts:
     def similarity(self, wanted: Mask, candidates: Mask, rejected: Mask) -> np.ndarray:
         """Each text's cosine with the mean wanted text, less that with the candidates and the rejected."""
         used = wanted | candidates  # if the rejected made their terms common, those would weigh less
-        weight = np.zeros(1 << TERM_BITS, np.float32)
-        for rows, counts, terms in self._read():
-            np.add.at(weight, terms[np.repeat(used[rows], counts)], np.float32(1))
-        seen = np.flatnonzero(weight)
-        weight[seen] = (np.log((1 + used.sum()) / (1 + weight[seen])) + 1) ** 2
+        holding = np.zeros(1 << TERM_BITS, np.int32)
+        for _, _, terms in self._read(used):
+            np.add.at(holding, terms, np.int32(1))
+        squared_idf = (np.log((1 + used.sum()) / (1 + np.arange(used.sum() + 2).clip(1))) + 1) ** 2
+        # For each term, its weight in a text's length and in its similarity: side by side, for one read.
+        weights = squared_idf.astype(np.complex64)[holding]
 
         of_rejected = 1 / (rejected.sum() + HALF_TRUST)
         of_candidates = HALF_TRUST * of_rejected / (candidates.sum() + HALF_TRUST)
         pull = wanted / max(1, wanted.sum()) - BACKGROUND * (
             of_candidates * candidates + of_rejected * rejected
         )
-        lengths, profile = np.ones(len(used)), np.zeros(1 << TERM_BITS)
-        for rows, counts, terms in self._read():
-            lengths[rows] = np.sqrt(np.maximum(_sums(weight[terms], counts), 1))
-            # Sums of whole multiples are exact, so the order in which nodes are stored changes nothing.
-            steps = np.rint(pull[rows] / lengths[rows] / _EXACT**2)
+        profile = np.zeros(1 << TERM_BITS)
+        for rows, counts, terms in self._read(used | rejected):
+            # Sums of whole numbers are exact, so the order in which nodes are stored changes nothing.
+            steps = np.rint(_WHOLE * pull[rows] / _lengths(_sums(weights[terms], counts)))
             np.add.at(profile, terms, np.repeat(steps, counts))
-        weight[seen] *= profile[seen] * _EXACT**2
+        seen = np.flatnonzero(profile)
+        weights.imag[seen] = weights.real[seen] * profile[seen] / _WHOLE
 
         similarity = np.zeros(len(used))
-        for rows, counts, terms in self._read():
-            similarity[rows] = _sums(weight[terms], counts) / lengths[rows]
+        for rows, counts, terms in self._read(np.ones(len(used), bool)):
+            sums = _sums(weights[terms], counts)
+            similarity[rows] = sums.imag / _lengths(sums)
         return similarity
 
-    def _read(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    def _read(self, chosen: Mask) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Some of the chosen texts at a time: their numbers, how many terms each has, and the terms."""
         self._file.seek(0)
         start = 0
         for _ in range(self._parts):
             counts, terms = np.load(self._file), np.load(self._file)
-            yield slice(start, start := start + len(counts)), counts, terms.astype(np.intp)
+            rows = np.arange(start, start := start + len(counts))
+            if not (kept := chosen[rows]).all():
+                rows, counts, terms = rows[kept], counts[kept], terms[np.repeat(kept, counts)]
+            yield rows, counts, terms.astype(np.intp)
+
+
+def sample(candidates: Mask) -> Mask:
+    """Evenly spaced candidates, to stand for all of them."""
+    return np.asarray(candidates & (candidates.cumsum() % (1 + candidates.sum() // MOST_SAMPLED) == 0))
 
 
 def _sums(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(counts))
-    sums[counts > 0] = np.add.reduceat(values, (counts.cumsum() - counts)[counts > 0], dtype=np.float64)
+    sums = np.zeros(len(counts), np.complex128)
+    sums[counts > 0] = np.add.reduceat(values, (counts.cumsum() - counts)[counts > 0])
     return sums
+
+
+def _lengths(sums: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sqrt(np.maximum(sums.real, 1)))
 
 
 def _terms(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -148,11 +148,10 @@ def test_similarity_is_that_of_plain_tf_idf(texts, separator):
     terms = [{*words, *pairwise(words)} for words in stems]
     used = [held for held, (_, role) in zip(terms, texts, strict=True) if role in ("wanted", "candidate")]
     holding = Counter(term for held in used for term in held)
+    vectors = [{t: math.log((1 + len(used)) / (1 + max(1, holding[t]))) + 1 for t in held} for held in terms]
     vectors = [
-        {t: math.log((1 + len(used)) / (1 + holding[t])) + 1 for t in held if holding[t]} for held in terms
-    ]
-    vectors = [
-        {t: weight / math.hypot(*vector.values()) for t, weight in vector.items()} for vector in vectors
+        {t: weight / max(1, math.hypot(*vector.values())) for t, weight in vector.items()}
+        for vector in vectors
     ]
     groups = [np.array([role == name for _, role in texts]) for name in ("wanted", "candidate", "rejected")]
     trusts = [group.sum() / (group.sum() + similarity.HALF_TRUST) for group in groups]
@@ -199,7 +198,8 @@ def test_retractions_and_duplicates_are_flagged_and_kept(searched):
     } == {3: 8, 8: 3}
 
 
-def test_the_api_gives_the_same_files(library, tmp_path):
+def test_the_api_gives_the_same_files(library, tmp_path, monkeypatch):
+    monkeypatch.setattr(similarity, "MOST_SAMPLED", 3)
     with Api(RECORDS) as api:
         sa.snowball(["W2", "W1"], endpoint=api.url, output=tmp_path / "online", rounds=2)
     sa.snowball(["W1", "W2"], snapshot=library, output=tmp_path / "offline", rounds=2)
