@@ -1,11 +1,9 @@
-"""Dagster with a real daemon: beside the command line on one release, and on a root of 2,500 files."""
+"""Dagster with a real daemon: beside the command line on one release, and at size large, on 2,500 files."""
 
 import re
-import shutil
 import time
 
 from benchmarks.harness import Row, Timing, command
-from snapshot_assets.core.paths import Root
 from snapshot_assets.defs import runs
 from snapshot_assets.defs.partitions import FILES, INDEXES, SEARCHES
 from snapshot_assets.synthetic.release import SyntheticRelease, write_release
@@ -15,21 +13,17 @@ PATIENCE_SECONDS = 1800
 
 
 def run(bench):
-    yield Row(
-        "demo", "CLI", "2,000 works", command("demo", "--root-dir", bench.scratch("demo")), goal="under 60 s"
-    )
     yield from beside_the_command_line(bench)
-    yield from many_files(bench)
+    if bench.share == 1:
+        demo = command("demo", "--root-dir", bench.scratch("demo"))
+        yield Row("demo", "CLI", "2,000 works", demo, goal="under 60 s")
+        yield from many_files(bench)
 
 
 def fresh_root(bench, name, release):
     root = bench.scratch(name)
     (root / "snapshot").symlink_to(release / "snapshot")
     return root
-
-
-def last_verified(root):
-    return max(path.stat().st_mtime for path in Root(root).receipts.rglob("*.json"))
 
 
 def beside_the_command_line(bench):
@@ -39,9 +33,8 @@ def beside_the_command_line(bench):
         "orchestration",
         lambda folder: write_release(folder, sizes=sizes, seed=bench.seed, datasets=["works"]),
     )
-    root, started = fresh_root(bench, "root", release), time.time()
-    command("all", "--root-dir", root)
-    by_command = Timing(last_verified(root) - started)
+    root = fresh_root(bench, "root", release)
+    by_command = command("all", "--root-dir", root)
     keypapers = SyntheticRelease.of(sizes=sizes, seed=bench.seed).keypapers(100)
     baselines = same_work_by_command(root, keypapers)
 
@@ -49,48 +42,34 @@ def beside_the_command_line(bench):
     with Ui(root, "--watch") as ui:
         ui.wait_until_current(seconds=PATIENCE_SECONDS)
         records = ui.instance.get_run_records(ascending=True)
-        by_dagster = Timing(last_verified(root) - records[0].start_time)
-        goal = f"at most {by_command.seconds * 1.15 + 30:.0f} s (the CLI + 15% + 30 s)"
-        yield Row(
-            "first run to last verified file, beside `all`", "Dagster", size, by_dagster, by_command, goal
-        )
+        by_dagster = Timing(records[-1].end_time - records[0].create_timestamp.timestamp())
+        goal = f"at most {by_command.seconds * 1.1 + 20:.0f} s (the CLI + 10% + 20 s)"
+        yield Row("a release, from its first run to published", "Dagster", size, by_dagster, by_command, goal)
         ui.switch_off()
 
         search = {"ops": {"snowball_nodes": {"config": {"keypapers": keypapers}}}}
-        no_lookup = {"ops": {"meta_preprocessed": {"config": {"no_lookup": True}}}}
-        folder = {"input_dir": "snowballs/search/meta", "no_lookup": True}
         ui.instance.add_dynamic_partitions(SEARCHES, ["search"])
         for job, keys, config in [
             (runs.VERIFY_JOB, ui.instance.get_dynamic_partitions(FILES), None),
             (runs.INDEX_CHECK_JOB, (), None),
-            ("repair_failed", (), None),
             ("snowball", ["search"], search),
-            ("snowball_to_meta", ["search"], no_lookup),
-            ("preprocess", (), {"ops": {"meta_preprocessed_folder": {"config": folder}}}),
         ]:
-            assert ui.finished(ui.launch(job, keys, config)).is_success, job
-        jobs = {}
-        for record in ui.instance.get_run_records(ascending=True):
-            jobs.setdefault(record.dagster_run.job_name, []).append(record)
-        for job, records in jobs.items():
-            launched = min(ui.instance.get_run_stats(r.dagster_run.run_id).launch_time for r in records)
-            seconds = max(record.end_time for record in records) - launched
+            run = ui.finished(ui.launch(job, keys, config))
+            assert run.is_success, job
+            times = ui.instance.get_run_stats(run.run_id)
             yield Row(
                 f"job {job}",
                 "Dagster",
-                "100 keypapers" if "snowball" in job or job == "preprocess" else size,
-                Timing(seconds),
-                baselines.get(job),
+                "100 keypapers" if job == "snowball" else size,
+                Timing(times.end_time - times.launch_time),
+                baselines[job],
+                "at most 1.3 times the command's" if job == runs.VERIFY_JOB else "",
             )
 
 
 def same_work_by_command(root, keypapers):
-    """By job. `build_indexes` ends with the check of the indexes, which `index` does not run."""
-    shutil.rmtree(Root(root).indexes)
-    build, check = (command(name, "--root-dir", root) for name in ("index", "verify_index"))
     return {
-        runs.INDEX_JOB: build + check,
-        runs.INDEX_CHECK_JOB: check,
+        runs.INDEX_CHECK_JOB: command("verify_index", "--root-dir", root),
         runs.VERIFY_JOB: command("verify_convert", "--root-dir", root),
         "snowball": command("snowball", *keypapers, "--root-dir", root, "--output", root / "search"),
     }

@@ -118,10 +118,12 @@ class News:
             if file.state is not State.MISSING and key not in done[RAW]:
                 self._report([events.raw_file(file)])
             is_outdated = is_idle and key in done[VERIFIED] and file.cause not in (None, *IN_PASSING)
-            if (is_broken(file) or is_outdated) and key not in red:
+            if is_broken(file) or is_outdated:
                 problem = f"{file.source.name}: {with_remedy(file)}"
-                findings.append(events.finding(self.instance, problem, partition=key))
-                failed += [(PARQUET, key, problem), (VERIFIED, key, problem)]
+                failed += [(PARQUET, key, problem)] if key in done[PARQUET] else []
+                if key not in red:
+                    findings.append(events.finding(self.instance, problem, partition=key))
+                    failed.append((VERIFIED, key, problem))
             if receipt and file.is_converted and key not in done[PARQUET]:
                 self._report([events.parquet_file(file, receipt)])
             if receipt and file.cause is None and key not in done[VERIFIED]:

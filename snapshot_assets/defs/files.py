@@ -20,6 +20,7 @@ from snapshot_assets.defs.partitions import (
 )
 from snapshot_assets.defs.resources import Mirror, Performance, Source, adopt_settings, goal_of
 from snapshot_assets.mirror.batches import dataset_of
+from snapshot_assets.mirror.cycle import readers_told
 from snapshot_assets.mirror.file import FileOutcome, process_file
 from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.profiles import Profile
@@ -28,7 +29,7 @@ from snapshot_assets.mirror.update import begin_update
 from snapshot_assets.state.causes import State
 from snapshot_assets.state.goal import Goal, Step
 from snapshot_assets.state.settings import read_settings
-from snapshot_assets.state.steps import is_read_by_ranges, with_remedy
+from snapshot_assets.state.steps import is_read_by_ranges, next_steps, with_remedy
 from snapshot_assets.state.survey import FileState, inspect
 
 FILES_IN_A_BACKFILL_RUN = 20
@@ -130,7 +131,10 @@ def files(  # type: ignore[no-untyped-def]
         for key in (key for key in keys if key not in listed):
             context.log.warning(f"{key} is no file of the current release, so it is skipped.")
         work = FileWork(context, goal, performance.load())
-        yield from work.on([listed[key] for key in keys if key in listed])
+        own = [listed[key] for key in keys if key in listed]
+        changed = {file.source.dataset for file in own if work.changes(file)}
+        with readers_told(datasets, changed, keys, work.problems):
+            yield from work.on(own)
     if work.problems:
         count_apart(context.instance, context.run, {key: key not in work.problems for key in keys})
         failed = list(work.problems.values())
@@ -175,6 +179,10 @@ class FileWork:
             assets = self._assets(file)
             outcome = process_file(self._goal(assets), file.source, file.layout, memory_mb)
             yield from self._events(file, assets, outcome)
+
+    def changes(self, file: FileState) -> bool:
+        """Whether the file's Parquet is to be written."""
+        return bool(STEPS_OF[PARQUET].intersection(next_steps(file, self._goal(self._assets(file)))))
 
     def _cores(self) -> int:
         """This run's share, or 0 if it did not come through the queue."""

@@ -43,7 +43,8 @@ def works_on_indexes(run: dg.DagsterRun) -> bool:
 def works_on_the_mirror(run: dg.DagsterRun) -> bool:
     """False for searches and the user's own runs."""
     ours = (RELEASE_JOB, FILES_JOB, VERIFY_JOB, INDEX_JOB, INDEX_CHECK_JOB)
-    return run.job_name in ours or bool(selected(run) & MIRROR_ASSETS)
+    has_files = run.tags.get(tags.STRATUM, OTHER) != OTHER
+    return has_files or run.job_name in ours or bool(selected(run) & MIRROR_ASSETS)
 
 
 def files_of(run: dg.DagsterRun, order: Sequence[str]) -> Sequence[str]:

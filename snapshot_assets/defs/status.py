@@ -12,7 +12,7 @@ from snapshot_assets.defs.partitions import GROUP, INDEXES, STATUS, STATUS_CHECK
 from snapshot_assets.defs.resources import Mirror, Source
 from snapshot_assets.mirror import alerts
 from snapshot_assets.mirror.condition import Condition
-from snapshot_assets.mirror.status import StatusReport, status
+from snapshot_assets.mirror.status import DatasetStatus, StatusReport, status
 
 GB = 1e9
 
@@ -59,7 +59,7 @@ def status_metadata(report: StatusReport) -> Metadata:
     shares = ", ".join(f"{label} {human_bytes(total(name))}" for label, name in parts.items())
     return metadata | {
         "Disk": f"{human_bytes(used)} used ({shares}), {human_bytes(report.free_bytes)} free",
-        "Datasets": table(report.rows()),
+        "Datasets": table([_dataset(row) for row in rows]),
         "Files left": left,
         "Files failed": len(failed),
         "Rows": total("rows"),
@@ -67,6 +67,11 @@ def status_metadata(report: StatusReport) -> Metadata:
         "Disk free (GB)": round(report.free_bytes / GB, 1),
         events.FINGERPRINT: fingerprint,
     }
+
+
+def _dataset(row: DatasetStatus) -> dict[str, object]:
+    verified = f"{row.verified:,} of {row.files:,}"
+    return {"Dataset": row.dataset, "Published": row.published, "Verified": verified, "Is": row.condition}
 
 
 def _releases(names: Iterable[str | None], otherwise: str) -> str:

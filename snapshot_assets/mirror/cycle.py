@@ -3,7 +3,8 @@
 What is left to do is read from the disk at each tick. A position only says how far the cycle has come.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
@@ -11,11 +12,11 @@ from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
-from snapshot_assets.index import freshness
-from snapshot_assets.mirror.batches import next_batches
+from snapshot_assets.index import freshness, kept
+from snapshot_assets.mirror.batches import dataset_of, next_batches
 from snapshot_assets.mirror.profiles import Profile
 from snapshot_assets.mirror.retries import files_to_repair
-from snapshot_assets.state.causes import Cause
+from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.goal import Goal
 from snapshot_assets.state.steps import next_steps
 from snapshot_assets.state.survey import DatasetState, survey
@@ -118,3 +119,20 @@ class Cycle:
         todo, held = {file.source.key for file in files}, self.queue.held(order)
         chosen = next_batches(self.profile, order, todo, held, self.queue.queued(), at.reached)
         return [Request("files", batch) for batch in chosen]
+
+
+@contextmanager
+def readers_told(
+    datasets: Sequence[DatasetState], changed: Collection[str], own: Collection[str], failed: Collection[str]
+) -> Iterator[None]:
+    """Around one run's work on its `own` files: tell readers which datasets change, and then which failed.
+
+    `failed` is read at the end. Files that had failed in other runs count too.
+    """
+    for state in (state for state in datasets if state.name in changed):
+        kept.note_update(state.root, state.name, state.release)
+    yield
+    for state in datasets:
+        others = any(file.source.key not in own for file in state.having(State.FAILED))
+        if others or state.name in map(dataset_of, failed):
+            kept.note_update(state.root, state.name, state.release, failed=True)

@@ -77,7 +77,7 @@ class Watcher:
         if work == memory.undone and time.time() < memory.retry_at:
             reason = f"{_left_undone(update)} The next attempt is at {_clock(memory.retry_at)}."
             return self._rest(reason, min(self.poll_seconds, memory.retry_at - time.time()))
-        memory.at = Position("start" if switches or update.problems else "files")
+        memory.at = Position("start")
         memory.found = _found(update)
         return True
 
@@ -89,8 +89,8 @@ class Watcher:
 
     def _progress(self) -> str:
         stage = self.memory.at.stage
-        if stage in ("release", "indexes"):
-            return "Taking the manifests." if stage == "release" else "Building the indexes, and publishing."
+        if stage not in ("files", "ended"):
+            return "Building the indexes, and publishing." if stage == "indexes" else "Taking the manifests."
         opening = "Other runs are at work. " if stage == "ended" else ""
         try:
             files = [f for state in self.cycle.datasets for f in state.files]

@@ -97,9 +97,9 @@ class Graph:
 def graph_on():
     instances = []
 
-    def make(root, source=None, performance=None):
+    def make(root, source=None, performance=None, **settings):
         instances.append(open_instance(Root.at(root)))
-        mirror = Mirror(root=str(root))
+        mirror = Mirror(root=str(root), **settings)
         definitions = build_definitions(mirror, source or Source(), performance or Performance())
         return Graph(Path(root), instances[-1], mirror, definitions)
 

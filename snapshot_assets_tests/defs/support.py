@@ -6,6 +6,7 @@ import time
 
 import pyarrow.parquet as pq
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 
 import snapshot_assets as sa
 from snapshot_assets.core.paths import Root
@@ -13,6 +14,7 @@ from snapshot_assets.index.freshness import index_status
 from snapshot_assets.state.survey import survey
 from snapshot_assets_tests.support import CHECKOUT, copy_writable
 
+REPOSITORY = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("snapshot_assets"), "__repository__")
 FOUR_STRATA = """
 profiles:
   tiny:

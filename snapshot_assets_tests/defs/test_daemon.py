@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 import snapshot_assets as sa
-from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.defs import runs, tags
 from snapshot_assets.defs.home import home_of
 from snapshot_assets.defs.partitions import FILE_CHECK, FILES
@@ -121,7 +120,7 @@ def test_releases_arrive_unattended_within_the_limits(tmp_path, s3_server):  # n
         assert ui.finished(ui.launch(runs.VERIFY_JOB, [damaged])).is_failure
         checks = ui.instance.event_log_storage.get_asset_check_partition_info([FILE_CHECK])
         assert [c.partition_key for c in checks if c.latest_execution_status.value == "FAILED"] == [damaged]
-        with pytest.raises(StaleIndexError):
+        with pytest.warns(match="failed"):
             sa.Corpus(root).lookup([deleted])
         partial = {"ops": {"indexes": {"config": {"allow_partial": True}}}}
         assert ui.finished(ui.launch(runs.INDEX_JOB, config=partial)).is_success

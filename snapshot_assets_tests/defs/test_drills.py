@@ -14,8 +14,9 @@ import psutil
 import pytest
 import yaml
 
+import snapshot_assets as sa
 from snapshot_assets.defs import runs, tags
-from snapshot_assets.defs.partitions import FILES
+from snapshot_assets.defs.partitions import FILES, INDEXES
 from snapshot_assets.state.receipts import file_lock
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
@@ -115,14 +116,16 @@ def test_a_killed_batch_is_retried_file_by_file_and_one_job_repairs(published, c
         before = written_at(root)
         assert ui.finished(ui.launch(runs.VERIFY_JOB, keys)).is_failure
         assert ui.finished(ui.launch("repair_failed")).is_success
-        [backfill] = ui.instance.get_backfills()
-        of_backfill = dg.RunsFilter.for_backfill(backfill.backfill_id)
-        [repair] = ui.wait(lambda: ui.instance.get_runs(of_backfill), "the backfill's run")
-        assert tags.STRATUM in ui.finished(repair.run_id).tags
+        ui.wait(
+            lambda: (
+                ui.instance.get_latest_materialization_event(INDEXES)
+                and sa.status(root).condition == "current"
+            ),
+            "the repair",
+        )
         assert [path for path, at in written_at(root).items() if at != before[path]] == [
             parquet_of(root, keys[1])
         ]
-        assert ui.finished(ui.launch(runs.INDEX_JOB)).is_success
     assert values_of(root) == clean
 
 

@@ -12,7 +12,7 @@ import snapshot_assets
 from snapshot_assets.defs import recovery, runs, tags
 from snapshot_assets.defs.instance import dev, sqlite
 from snapshot_assets.defs.partitions import file_partitions
-from snapshot_assets_tests.defs.support import add_backfill, parquet_of
+from snapshot_assets_tests.defs.support import REPOSITORY, add_backfill, parquet_of
 
 PACKAGE = Path(snapshot_assets.__file__).parent
 
@@ -113,18 +113,19 @@ def test_webserver():
 
 def test_history_counts_one_damaged_file_of_a_jobs_backfill_as_one(small_root, graph_on):
     from dagster._core.remote_origin import (
-        RegisteredCodeLocationOrigin,
         RemotePartitionSetOrigin,
-        RemoteRepositoryOrigin,
     )
     from dagster_graphql.schema.backfill import GraphenePartitionBackfill
 
     graph = graph_on(small_root)
     graph.build()
     keys = graph.keys()
-    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("snapshot_assets"), "__repository__")
     marks = add_backfill(
-        graph, partition_set_origin=RemotePartitionSetOrigin(repository, "verify_files"), partition_names=keys
+        graph,
+        partition_set_origin=RemotePartitionSetOrigin(
+            repository_origin=REPOSITORY, partition_set_name="verify_files"
+        ),
+        partition_names=keys,
     )
     parquet_of(small_root, keys[1]).write_bytes(b"PAR1")
     assert not graph.run("verify_files", keys, tags=marks).success

@@ -1,14 +1,14 @@
 import dagster as dg
 import pytest
-from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._core.remote_origin import RemoteJobOrigin
 
 from snapshot_assets.defs import runs, tags
 from snapshot_assets.defs.instance import coordinator
 from snapshot_assets.defs.partitions import FILES, range_tags
 from snapshot_assets.mirror.profiles import MB, resolve, stratified_for
+from snapshot_assets_tests.defs.support import REPOSITORY
 
 PROFILE = resolve("stratified-36", stratified_for(36))
-REPOSITORY = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("snapshot_assets"), "__repository__")
 SMALL, MEDIUM, LARGE, HUGE = (megabytes * MB for megabytes in (10, 500, 700, 900))
 
 

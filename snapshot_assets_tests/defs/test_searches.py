@@ -116,3 +116,16 @@ def test_searches_on_the_disk_are_shown_with_their_links_first(graph):
     shutil.rmtree(folder)
     catch_up(graph.instance, graph.mirror)
     assert colours(graph, "my review") == ["FAILED"] * 2
+
+
+def test_a_review_is_continued_with_its_decisions_and_filters(graph):
+    assert graph.search("first", keypapers=["W5"], direction="citing", indirect=5).success
+    (graph.root / "screened.csv").write_text("id,decision\nhttps://openalex.org/W6,include\n")
+    assert graph.search("second", continue_from="first", decisions=["screened.csv"]).success
+    nodes = sa.read_snowball(graph.root / "snowballs" / "second", shorten_ids=True).nodes
+    assert dict(zip(nodes["id"].to_pylist(), nodes["relation"].to_pylist(), strict=True)) == {
+        "W5": "keypaper",
+        "W6": "keypaper",
+        "W7": "citing",
+    }
+    assert "2026-02-01" in failure_of(graph.search("old", keypapers=["W5"], release="2020-01-01"))

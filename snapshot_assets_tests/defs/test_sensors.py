@@ -121,7 +121,7 @@ def test_ticks_say_what_was_found_what_is_left_and_why_a_file_failed(small_root,
     files = {part(1): kept[:4], part(2): kept[4:7], part(3): kept[7:], part(4): [work(10)], part(5): ["{"]}
     write_dataset(small_root, files, date="2026-05-01")
     _, reason = daemon.settle(after_seconds=60)
-    said = daemon.ticks[0].cursor
+    said = daemon.ticks[1].cursor
     assert "Found release 2026-05-01: 2 new files" in said
     assert "2 of 5 files are left" in said
     assert "Nothing new" not in said
@@ -154,6 +154,13 @@ def test_an_empty_root_is_a_problem_and_never_nothing_new(tmp_path, graph_on):
         graph_on(tmp_path).tick("release_sensor")
 
 
+def after_the_release(graph):
+    """The sensor's cursor, once the run that it requests first has ended."""
+    cursor = graph.tick("release_sensor").cursor
+    assert graph.run(runs.RELEASE_JOB).success
+    return cursor
+
+
 def test_small_files_share_runs_and_the_largest_go_alone_and_first(tmp_path, graph_on):
     (tmp_path / "profiles.yaml").write_text(FOUR_STRATA)
     noise = random.Random(0)
@@ -162,14 +169,14 @@ def test_small_files_share_runs_and_the_largest_go_alone_and_first(tmp_path, gra
     write_dataset(tmp_path / "root", files)
     performance = Performance(profile="tiny", performance_config=str(tmp_path / "profiles.yaml"))
     graph = graph_on(tmp_path / "root", performance=performance)
-    requests = graph.tick("release_sensor").run_requests
+    requests = graph.tick("release_sensor", after_the_release(graph)).run_requests
     assert [len(keys_of(request, graph.keys())) for request in requests] == [1, 1, 10, 10]
 
 
 def test_the_last_files_of_a_release_are_not_cut_into_ever_smaller_runs(tmp_path, graph_on):
     write_dataset(tmp_path, {part(1, n): [work(1000 + n)] for n in range(140)})
     graph = graph_on(tmp_path, performance=Performance(workers=2))
-    cursor, sizes = None, []
+    cursor, sizes = after_the_release(graph), []
     while (tick := graph.tick("release_sensor", cursor)).run_requests:
         cursor = tick.cursor
         for request in tick.run_requests:

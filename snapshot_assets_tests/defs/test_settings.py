@@ -1,11 +1,26 @@
+import shutil
+
 import pytest
+from dagster._core.remote_origin import RemoteInstigatorOrigin
+from dagster._core.scheduler.instigation import (
+    InstigatorState,
+    InstigatorStatus,
+    InstigatorType,
+    SensorInstigatorData,
+)
 
 import snapshot_assets as sa
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.core.paths import Root
 from snapshot_assets.defs import server
-from snapshot_assets.defs.home import save_settings
-from snapshot_assets.defs.resources import Source, goal_of
-from snapshot_assets_tests.support import cli
+from snapshot_assets.defs.home import home_of, open_instance, save_settings
+from snapshot_assets.defs.instance import switches
+from snapshot_assets.defs.partitions import RAW
+from snapshot_assets.defs.resources import CorpusDuckDB, Source, goal_of
+from snapshot_assets.source.layout import Layout
+from snapshot_assets.synthetic.release import write_release
+from snapshot_assets_tests.defs.support import REPOSITORY
+from snapshot_assets_tests.support import cli, part, work, write_dataset
 
 
 @pytest.fixture
@@ -65,3 +80,41 @@ def test_a_setting_that_is_left_out_keeps_the_roots(ui, small_root):
 def test_a_password_in_an_address_is_not_saved(ui, tmp_path, flags):
     save_settings(tmp_path, *ui(*flags))
     assert "hunter2" not in (tmp_path / "settings.yaml").read_text()
+
+
+def test_a_sensor_stays_on_when_dagsters_folder_is_deleted(tmp_path):
+    root = Root(tmp_path)
+    origin = RemoteInstigatorOrigin(REPOSITORY, "release_sensor")
+    data = SensorInstigatorData(cursor="of a history that will be gone")
+    with open_instance(root) as instance:
+        instance.add_instigator_state(
+            InstigatorState(origin, InstigatorType.SENSOR, InstigatorStatus.RUNNING, data)
+        )
+        switches.save_switches(instance, root)
+    shutil.rmtree(home_of(root))
+    with open_instance(root) as instance:
+        assert not switches.is_on(instance, "release_sensor", by_default=False)
+        switches.restore_switches(instance, root)
+        assert switches.is_on(instance, "release_sensor", by_default=False)
+        assert [state.instigator_data.cursor for state in instance.all_instigator_state()] == [None]
+
+
+def test_columns_and_keep_reach_the_root_and_duckdb_reads_a_kept_release(small_root, graph_on):
+    graph = graph_on(small_root, columns="graph", keep=2)
+    graph.settle("release_sensor")
+    write_dataset(small_root, {part(1): [work(n) for n in range(1, 12)]}, date="2026-05-01")
+    graph.settle("release_sensor")
+    for release, works in [(None, 11), ("2026-02-01", 9)]:
+        with CorpusDuckDB(mirror=graph.mirror, release=release).get_connection() as db:
+            assert db.sql("SELECT count(*) FROM works").fetchall() == [(works,)]
+            assert "abstract" not in db.sql("FROM works").columns
+            assert db.sql("SELECT count(*) FROM citations").fetchall() == [(8 if release else 0,)]
+
+
+def test_a_narrow_mirror_reads_a_parquet_source_by_ranges(tmp_path, graph_on):
+    write_release(tmp_path / "bucket", sizes=[5, 6], datasets=["works"], layout=Layout.PARQUET)
+    graph = graph_on(tmp_path / "root", Source(source=str(tmp_path / "bucket/snapshot")), columns="graph")
+    assert graph.settle("release_sensor")[1][-1].skip_message.startswith("Nothing new")
+    assert all(run.is_success for run in graph.instance.get_runs())
+    assert set(graph.statuses(RAW).values()) == {"MATERIALIZED"}
+    assert not list((tmp_path / "root" / "snapshot").rglob("part_*"))
