@@ -19,6 +19,7 @@ _METAVARS = {
     "endpoint": "URL",
     "release": "NAME",
     "indirect": "N",
+    "exclude": "PATH",
     "duckdb_config": "NAME=VALUE",
 }
 
@@ -29,7 +30,7 @@ def _flag(one: Option) -> options.Decorator:
     kind: Any = one.kind
     if one.choices:
         kind = click.Choice(one.choices, case_sensitive=False)
-    elif one.path:
+    elif one.path and one.path != "either":  # an exclusion may be an identifier too
         kind = click.Path(file_okay=one.path != "folder", dir_okay=one.path != "file", path_type=Path)
     if one.default:
         text += f"  [default: {'yes' if one.default is True else one.default}]"

@@ -19,7 +19,7 @@ from snapshot_assets.index.keys import work_urls
 from snapshot_assets.references.matching import works_of
 from snapshot_assets.snowball import keypapers, layout
 from snapshot_assets.snowball.account import Indirect
-from snapshot_assets.snowball.gaps import Keypaper, write_gaps
+from snapshot_assets.snowball.gaps import KeypaperLinks, write_gaps
 from snapshot_assets.snowball.history import History
 from snapshot_assets.snowball.inputs import Inputs
 from snapshot_assets.snowball.nodes import Records, node_columns, write_nodes
@@ -29,7 +29,7 @@ from snapshot_assets.snowball.source import Ids, Source
 from snapshot_assets.snowball.walk import REASONS, Nodes, Walk, walk
 
 if TYPE_CHECKING:
-    from snapshot_assets.snowball.api.abstracts import Abstracts
+    from snapshot_assets.snowball.api.abstracts import FetchedAbstracts
 
 NO_ABSTRACTS = "This mirror keeps no abstracts, so the works have none, and are ranked without them."
 
@@ -40,7 +40,7 @@ def assemble(
     inputs: Inputs,
     question: Question,
     started_at: datetime,
-    abstracts: "Abstracts | None" = None,
+    abstracts: "FetchedAbstracts | None" = None,
 ) -> None:
     options, given, screened, history = inputs
     records = _records(source, question, abstracts)
@@ -57,7 +57,10 @@ def assemble(
     papers, raw_links, cut_lists = write_nodes(folder, source, walked, columns, records)
     write_outcomes(folder / layout.KEYPAPERS, matches, {n: paper.identity for n, paper in papers.items()})
     gaps = write_gaps(folder, papers, cut_lists, walked, options)
-    screened.write(folder, walked.excluded)
+    # Readers take a search that names exclusions, and lacks their file, for a damaged copy.
+    screened.write(
+        folder, walked.excluded, bool(options.exclude) or any(i.exclude for i in history.iterations)
+    )
     earlier, continuing = history.write(folder, found, options)
     if walked.indirect:
         pq.write_table(walked.indirect.links, folder / layout.INDIRECT, compression="zstd")
@@ -97,7 +100,7 @@ def assemble(
     ).write(folder)
 
 
-def _records(source: Source, question: Question, abstracts: "Abstracts | None") -> Records:
+def _records(source: Source, question: Question, abstracts: "FetchedAbstracts | None") -> Records:
     if not abstracts:
         return Records(source.schema, source.records, question.labels)
 
@@ -116,7 +119,9 @@ def _best_first(source: Source, walked: Walk) -> Ints:
     return joined([walked.keypapers, candidates[np.argsort(-links, kind="stable")]])
 
 
-def _retraction_warnings(papers: Mapping[int, Keypaper], retracted: Ids, history: History) -> Iterator[str]:
+def _retraction_warnings(
+    papers: Mapping[int, KeypaperLinks], retracted: Ids, history: History
+) -> Iterator[str]:
     for number in filter(papers.__contains__, retracted.tolist()):
         title = printable(papers[number].identity.title or "no title")
         if sound := history.sound_since(number):

@@ -25,7 +25,7 @@ COLUMNS = (
 
 
 @dataclass
-class Keypaper:
+class KeypaperLinks:
     identity: Identity
     listed: int
     found: int
@@ -35,7 +35,11 @@ class Keypaper:
 
 
 def write_gaps(
-    folder: Path, keypapers: Mapping[int, Keypaper], cut_lists: Sequence[int], walk: Walk, options: Options
+    folder: Path,
+    keypapers: Mapping[int, KeypaperLinks],
+    cut_lists: Sequence[int],
+    walk: Walk,
+    options: Options,
 ) -> list[str]:
     """Write the table, and return the warnings that it gives reason for."""
     stopped = {work.id: work.citers for work in walk.stopped if work.round == 0}

@@ -134,7 +134,8 @@ class History:
         while since and self.iterations[since - 1].keypapers == urls:
             since -= 1
         indirect = pc.is_in(self.works["relation"], pa.array(layout.INDIRECT_RELATIONS))
-        return self._ids()[np.asarray(pc.and_(indirect, pc.greater(self.works["iteration"], since)), bool)]
+        recent = np.asarray(pc.and_(indirect, pc.greater(self.works["iteration"], since)), bool)
+        return ints(self._ids()[recent])
 
     def sound_since(self, number: int) -> datetime | None:
         """When the review met this work, if no iteration since has found it retracted."""

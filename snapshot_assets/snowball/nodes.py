@@ -18,7 +18,7 @@ from snapshot_assets.core.identifiers import WORK_PREFIX
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, work_numbers, work_urls
 from snapshot_assets.snowball import layout
-from snapshot_assets.snowball.gaps import LONGEST_LIST, Keypaper
+from snapshot_assets.snowball.gaps import LONGEST_LIST, KeypaperLinks
 from snapshot_assets.snowball.outcomes import Identity
 from snapshot_assets.snowball.source import Ids, Source, references
 from snapshot_assets.snowball.walk import KEYPAPER, REASONS, Walk
@@ -71,7 +71,7 @@ class Records(NamedTuple):
 class Written(NamedTuple):
     """What the records said as they went by."""
 
-    keypapers: dict[int, Keypaper]
+    keypapers: dict[int, KeypaperLinks]
     raw_links: list[list[int]]
     """For each round, the links that it followed forward and backward."""
     cut_lists: list[int]
@@ -86,7 +86,7 @@ def write_nodes(
     fetched = list(dict.fromkeys([*columns, "title", "doi"]))
     cited = among(nodes.ids, references(source, walk.keypapers))
     citers = np.zeros(len(walk.keypapers), np.int64)
-    keypapers: dict[int, Keypaper] = {}
+    keypapers: dict[int, KeypaperLinks] = {}
     mended, cut_lists = [], []
     raw_links = [[0, 0] for _ in walk.expansions]
     with ExitStack() as stack:
@@ -119,7 +119,7 @@ def write_nodes(
             for row in np.flatnonzero(is_keypaper).tolist():
                 listed = _targets_of(row, links)
                 identity = Identity(table["title"][row].as_py(), table["doi"][row].as_py())
-                keypapers[int(nodes.ids[at[row]])] = Keypaper(
+                keypapers[int(nodes.ids[at[row]])] = KeypaperLinks(
                     identity, len(listed), int(among(listed, nodes.ids).sum())
                 )
             for row in links.mended.tolist():

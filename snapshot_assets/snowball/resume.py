@@ -16,13 +16,13 @@ from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.inputs import Inputs
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Question
-from snapshot_assets.snowball.workspace import Run, Workspace
+from snapshot_assets.snowball.workspace import SearchRun, Workspace
 
 MOST_REPEATED_KEYPAPERS = 50
 _DIGESTS = ("keypapers", "exclude", "index", "continue_from or decisions")
 
 
-def describe_run(inputs: Inputs, question: Question) -> Run:
+def describe_run(inputs: Inputs, question: Question) -> SearchRun:
     options, entries, history, settings = (
         inputs.options,
         inputs.keypapers.entries,
@@ -40,7 +40,7 @@ def describe_run(inputs: Inputs, question: Question) -> Run:
         "exclude": _digest_of_set(inputs.screened.entries),
         "continue_from or decisions": _digest(so_far) if history.iterations else None,
     }
-    return Run(
+    return SearchRun(
         started_at=datetime.now(UTC),
         search=search,
         entries=_digest(entries),
@@ -59,7 +59,7 @@ def release_begun_with(options: Options) -> str | None:
     return run.search.get("release") if run else None
 
 
-def is_finished(space: Workspace, asked: Run, options: Options) -> bool:
+def is_finished(space: Workspace, asked: SearchRun, options: Options) -> bool:
     """Whether the folder's own result is the answer: on resuming, or after a kill in the last instant."""
     published, unfinished = space.published(), space.unfinished()
     if published is None:
@@ -78,7 +78,7 @@ def is_finished(space: Workspace, asked: Run, options: Options) -> bool:
     return True
 
 
-def begin(space: Workspace, asked: Run, options: Options) -> Run:
+def begin(space: Workspace, asked: SearchRun, options: Options) -> SearchRun:
     """The run to work on: the folder's unfinished one where it is the same search, or else a new one."""
     unfinished = space.unfinished()
     if space.occupied and not (options.overwrite or options.resume):
@@ -123,6 +123,7 @@ def how_to_resume(options: Options) -> str:
 
 def _command(options: Options, keypapers: Sequence[str]) -> str:
     values = msgspec.to_builtins(options) | {"endpoint": public_url(options.endpoint), "resume": True}
+    values["exclude"] = [one.input if isinstance(one, Entry) else one for one in options.exclude]
     values["duckdb_config"] = [f"{name}={value}" for name, value in values["duckdb_config"].items()]
     names = [name for name in values if name in (*options.given, "resume") and name != "keypapers"]
     names = [name for name in names if values[name] is not False or name == "review"]
@@ -131,7 +132,7 @@ def _command(options: Options, keypapers: Sequence[str]) -> str:
     return command_line("snowball", *words, *dashes, *keypapers)
 
 
-def _another_search(space: Workspace, asked: Run, held: Run) -> InputError:
+def _another_search(space: Workspace, asked: SearchRun, held: SearchRun) -> InputError:
     differences = [
         name if name in _DIGESTS else f"{name} (was {held.search.get(name)!r}, now {asked.search[name]!r})"
         for name in asked.differences(held) or ["keypapers"]

@@ -83,12 +83,13 @@ class Screened(NamedTuple):
         kept = set(found.tolist())
         return Excluded(found, [_within(match, kept) for match in matches[: len(self.listed)]])
 
-    def write(self, folder: Path, excluded: Excluded) -> None:
+    def write(self, folder: Path, excluded: Excluded, even_if_empty: bool) -> None:
         if self.listed:
             write_outcomes(folder / layout.EXCLUSIONS, excluded.matches, {})
         usable = (entry for entry in self.entries if entry.has_identifier or entry.title)
-        if rows := dict.fromkeys((e.openalex_id, e.doi, e.pmid, e.title, e.author, e.year) for e in usable):
-            table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_SCHEMA)
+        rows = dict.fromkeys((e.openalex_id, e.doi, e.pmid, e.title, e.author, e.year) for e in usable)
+        if rows or even_if_empty:
+            table = pa.table([[row[at] for row in rows] for at in range(len(_SCHEMA))], schema=_SCHEMA)
             pq.write_table(table, folder / layout.SCREENED, compression="zstd")
 
 

@@ -14,7 +14,7 @@ from snapshot_assets.readers.corpus import Corpus
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Question
-from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, Step, union
+from snapshot_assets.snowball.source import NO_IDS, Finder, Ids, RoundRequest, union
 
 BATCH_LINKS = 4_000_000
 BATCH_WORKS = 100_000
@@ -85,7 +85,7 @@ class SnapshotSource:
             over = {work: len(self.existing(distinct(self.graph.citing([work]).source))) for work in over}
         return {work: count for work, count in over.items() if count > limit}
 
-    def expand(self, step: Step) -> tuple[Ids, Ids]:
+    def expand(self, step: RoundRequest) -> tuple[Ids, Ids]:
         citers = NO_IDS
         for links in self.links_to(step.citers_of):
             if (size := len(citers) - len(step.nodes)) > max(step.max_nodes, MOST_COUNTED):

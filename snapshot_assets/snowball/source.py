@@ -19,7 +19,7 @@ Ids = Ints
 NO_IDS: Ids = ints([])
 
 
-class Step(NamedTuple):
+class RoundRequest(NamedTuple):
     """What one round asks of a source."""
 
     number: int
@@ -76,7 +76,7 @@ class Source(Finder, Protocol):
     def cited_more_than(self, works: Ids, limit: int) -> dict[int, int]:
         """Those with more citers than `limit`, and how many."""
 
-    def expand(self, step: Step) -> tuple[Ids, Ids]:
+    def expand(self, step: RoundRequest) -> tuple[Ids, Ids]:
         """The citers, and the references that exist. A step that is plainly too large is refused here."""
 
     def facts(self, works: Ids) -> pa.Table:

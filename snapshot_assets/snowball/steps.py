@@ -26,7 +26,7 @@ from snapshot_assets.snowball.options import PUBLIC_ENDPOINT, Options, duckdb_se
 from snapshot_assets.snowball.provenance import Provenance, Question
 from snapshot_assets.snowball.report import SnowballReport
 from snapshot_assets.snowball.snapshot import SnapshotSource
-from snapshot_assets.snowball.workspace import Published, Run, Workspace
+from snapshot_assets.snowball.workspace import PublishedSearch, SearchRun, Workspace
 
 Stages = Mapping[str, Callable[[Path], list[str] | None]]
 """By name and in order. Each adds files to the folder that it is given, and may return warnings."""
@@ -76,13 +76,13 @@ def search(options: Options, later: Stages, keys: Mapping[str, str] = os.environ
     def nodes_stage(folder: Path) -> None:
         if mirror and not online:
             return assemble(folder, mirror, inputs, question, run.started_at)
-        from snapshot_assets.snowball.api.abstracts import Abstracts
+        from snapshot_assets.snowball.api.abstracts import FetchedAbstracts
         from snapshot_assets.snowball.api.source import ApiSource
 
         with api_pages(options, space.pages, keys) as pages:
             if mirror:
                 return assemble(
-                    folder, mirror, inputs, question, run.started_at, Abstracts(pages, mirror.schema)
+                    folder, mirror, inputs, question, run.started_at, FetchedAbstracts(pages, mirror.schema)
                 )
             cutting = replace(options, workers=run.workers, chunk_limit=run.chunk_limit)
             return assemble(folder, ApiSource(pages, cutting), inputs, question, run.started_at)
@@ -117,7 +117,7 @@ def _mirror(root_dir: str, options: Options) -> SnapshotSource:
 
 
 @contextmanager
-def _resumable(space: Workspace, run: Run, stages: list[str], advice: str) -> Iterator[None]:
+def _resumable(space: Workspace, run: SearchRun, stages: list[str], advice: str) -> Iterator[None]:
     """On a failure, keep the work that is whole, and say where the search stopped and how to go on."""
     try:
         yield
@@ -146,7 +146,7 @@ def _resumable(space: Workspace, run: Run, stages: list[str], advice: str) -> It
         raise stop from error
 
 
-def _extend(space: Workspace, published: Published, stages: Stages) -> list[str]:
+def _extend(space: Workspace, published: PublishedSearch, stages: Stages) -> list[str]:
     try:
         space.stage_published_nodes()
         warnings = [warning for stage in stages.values() for warning in stage(space.staging) or []]

@@ -17,7 +17,7 @@ from snapshot_assets.snowball.indirect import Chosen, Neighbourhood, choose
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Stopped
 from snapshot_assets.snowball.screened import Excluded, Screened
-from snapshot_assets.snowball.source import NO_IDS, Ids, Source, Step, references, union, without
+from snapshot_assets.snowball.source import NO_IDS, Ids, RoundRequest, Source, references, union, without
 
 KEYPAPER, CITING, CITED, CO_CITED, CO_CITING = range(5)
 """Positions in `layout.RELATIONS`."""
@@ -90,7 +90,7 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Screened, h
             stopped += (Stopped(work_url(work), count, number - 1) for work, count in sorted(over.items()))
             followed = without(followed, distinct(list(over)))
         listing = NO_IDS if options.direction == "citing" else frontier
-        step = Step(number, followed, references(source, listing), nodes.ids, options.max_nodes)
+        step = RoundRequest(number, followed, references(source, listing), nodes.ids, options.max_nodes)
         citing, cited = source.expand(step)
         new = without(union(citing, cited), nodes.ids)
         if len(new) > options.max_nodes:
@@ -128,7 +128,9 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Screened, h
     return Walk(keypapers, nodes, expansions, tuple(stopped), excluded, met_before, chosen, warnings)
 
 
-def _citers_of_keypapers(source: Source, step: Step, citers: Ids, options: Options) -> tuple[Ids, Ids]:
+def _citers_of_keypapers(
+    source: Source, step: RoundRequest, citers: Ids, options: Options
+) -> tuple[Ids, Ids]:
     """The keypapers whose citers count, and those citers. Indirect links need both sides in any direction."""
     followed = step.citers_of
     if options.direction == "citing":

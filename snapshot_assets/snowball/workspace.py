@@ -24,7 +24,7 @@ EDITABLE = (".csv", ".ris")
 """People keep their screening decisions in such files."""
 
 
-class Run(msgspec.Struct, frozen=True, kw_only=True):
+class SearchRun(msgspec.Struct, frozen=True, kw_only=True):
     """The manifest of a search."""
 
     format: int = FORMAT
@@ -39,13 +39,13 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     refused: bool = False
     """It ended on a limit, so another search may take its place unasked."""
 
-    def differences(self, other: "Run") -> list[str]:
+    def differences(self, other: "SearchRun") -> list[str]:
         theirs = Settings().settings | other.search  # an older version knew fewer settings
         return [name for name, value in self.search.items() if theirs.get(name) != value]
 
 
-class Published(msgspec.Struct, frozen=True):
-    run: Run
+class PublishedSearch(msgspec.Struct, frozen=True):
+    run: SearchRun
     stages: list[str]
 
 
@@ -90,12 +90,12 @@ class Workspace:
     def has_pages(self) -> bool:
         return any(self.pages.glob("[!.]*"))
 
-    def unfinished(self) -> Run | None:
-        return files.read_json(self._manifest, Run, "Delete it, and run the search again.", FORMAT)
+    def unfinished(self) -> SearchRun | None:
+        return files.read_json(self._manifest, SearchRun, "Delete it, and run the search again.", FORMAT)
 
-    def published(self) -> Published | None:
+    def published(self) -> PublishedSearch | None:
         listing = self._owned.listing()
-        return msgspec.convert(listing.about, Published) if listing else None
+        return msgspec.convert(listing.about, PublishedSearch) if listing else None
 
     @property
     def published_files(self) -> list[str]:
@@ -113,7 +113,7 @@ class Workspace:
         named = [self.output / name for name in layout.FROM_THE_NODES_STAGE]
         self._owned.refuse_others([*named, *(path for _, path in parts)])
 
-    def note(self, run: Run) -> None:
+    def note(self, run: SearchRun) -> None:
         files.write_json(self._manifest, run)
 
     def is_done(self, stage: str) -> bool:
@@ -167,8 +167,8 @@ class Workspace:
         kept = self.staging / layout.INTERMEDIATES / self.pages.name
         _link((page, kept / page.name) for page in self.pages.glob("[!.]*"))
 
-    def publish(self, run: Run, stages: list[str]) -> list[str]:
-        about = msgspec.to_builtins(Published(run, stages))
+    def publish(self, run: SearchRun, stages: list[str]) -> list[str]:
+        about = msgspec.to_builtins(PublishedSearch(run, stages))
         warnings = self._owned.publish(last=layout.META, about=about, editable=EDITABLE)
         self.clear_staging()
         return warnings

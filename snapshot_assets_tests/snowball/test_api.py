@@ -119,6 +119,7 @@ def test_a_spent_budget_stops_at_once_and_the_printed_command_finishes(api, tmp_
     api.serve(CROWD).credits = 3
     output = tmp_path / "my out"
     arguments = ["W1", "--endpoint", f"{api.url}/", "--output", output, "--no-review", "--type", "a,b"]
+    arguments += ["--exclude", "W1000"]
     stopped = cli("snowball", *arguments, "--duckdb-config", "threads=1", exit_code=1).output
 
     reset = datetime.now(UTC) + timedelta(seconds=53578)

@@ -7,12 +7,11 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 
 import snapshot_assets as sa
-from snapshot_assets.core.errors import InputError, StaleIndexError
+from snapshot_assets.core.errors import InputError
 from snapshot_assets.synthetic.narrow import write_narrow
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.snowball.server import HANG
@@ -114,7 +113,7 @@ def test_a_read_only_root_serves_searches(small, tmp_path):
         )
 
 
-def test_searches_during_updates_give_one_release_or_an_error(tmp_path):
+def test_searches_during_updates_give_one_release(tmp_path):
     corpus = write_narrow(tmp_path / "root", 20_000, files=10)
     keypapers = [f"W{number}" for number in corpus.ids(range(500, 20_000, 500))]
     folders, answers = (tmp_path / str(number) for number in itertools.count()), []
@@ -131,8 +130,7 @@ def test_searches_during_updates_give_one_release_or_an_error(tmp_path):
     with ThreadPoolExecutor(1) as updater:
         updates = [updater.submit(update, generation) for generation in range(1, 9)]
         while not updates[-1].done():
-            with suppress(StaleIndexError):
-                answers.append(search(next(folders)))
+            answers.append(search(next(folders)))
     releases += (done.result() for done in updates)
     assert releases[0] != releases[-1] and all(answer in releases for answer in answers)
 

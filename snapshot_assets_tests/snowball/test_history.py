@@ -205,3 +205,9 @@ def test_what_cannot_be_continued_is_refused_with_its_remedy(first, tmp_path, mo
     monkeypatch.setenv("OPENALEX_ENDPOINT_KEY", "mine")
     with pytest.raises(InputError, match="would get your key"):
         sa.snowball(continue_from=first, output=out)
+
+
+def test_exclusions_that_name_nothing_leave_a_whole_folder(api, tmp_path):
+    (blank := tmp_path / "blank.ris").write_text("TY  - JOUR\nPY  - 2020\nER  - \n")
+    first = sa.snowball("W1", endpoint=api.serve(CHAIN).url, exclude=blank, output=tmp_path / "first")
+    assert sa.snowball(continue_from=first, output=tmp_path / "second").ok

@@ -20,7 +20,7 @@ _KEPT = ColumnSet("screening")
 _SELECT = ",".join(["id", INDEX, *ADDED[1:]])
 
 
-class Abstracts:
+class FetchedAbstracts:
     """The mirror stays the source of all that a search walks and filters by."""
 
     def __init__(self, pages: Pages, held: pa.Schema) -> None:

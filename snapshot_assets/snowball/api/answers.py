@@ -27,7 +27,7 @@ class Query(NamedTuple):
         return [self._replace(values=(value,)) for value in self.values]
 
 
-class Work(msgspec.Struct):
+class ListedWork(msgspec.Struct):
     """The fields that a walk needs. They are taken as they come: the converter judges their types."""
 
     id: str
@@ -81,9 +81,9 @@ class Page(NamedTuple):
         answer = msgspec.json.decode(body, type=_List)
         return cls(name, answer.meta, answer.results)
 
-    def works(self) -> Iterator[tuple[int, Work]]:
+    def works(self) -> Iterator[tuple[int, ListedWork]]:
         for record in self.records:
-            work = msgspec.json.decode(record, type=Work)
+            work = msgspec.json.decode(record, type=ListedWork)
             if (number := work_number(work.id)) is None:
                 raise msgspec.ValidationError("a result is not a work")
             yield number, work

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from snapshot_assets.core.identifiers import PLACEHOLDER, bare_doi, doi_candidates, parse_pmid
-from snapshot_assets.snowball.api.answers import Work
+from snapshot_assets.snowball.api.answers import ListedWork
 from snapshot_assets.snowball.api.pages import Pages
 from snapshot_assets.snowball.options import CorpusName
 
@@ -49,7 +49,7 @@ class Fetched:
                     self._note_identifiers(number, work)
         return numbers
 
-    def in_corpus(self, work: Work) -> bool:
+    def in_corpus(self, work: ListedWork) -> bool:
         return not (self._core_only and _as(bool, work.is_xpac))
 
     def records(self, works: Iterable[int]) -> Iterator[tuple[int, msgspec.Raw]]:
@@ -75,7 +75,7 @@ class Fetched:
         """The works whose own DOI it is, or else those that have it on a location, as for a preprint."""
         return list(self._dois.get(doi) or self._location_dois.get(doi, ()))
 
-    def _note_identifiers(self, number: int, work: Work) -> None:
+    def _note_identifiers(self, number: int, work: ListedWork) -> None:
         ids = work.ids if isinstance(work.ids, dict) else {}
         own = {bare_doi(text) for text in (work.doi, ids.get("doi")) if isinstance(text, str)}
         for doi in own:
@@ -86,7 +86,7 @@ class Fetched:
             self._pmids[pmid] += (number,)
 
 
-def _facts(page: str, row: int, work: Work) -> Facts:
+def _facts(page: str, row: int, work: ListedWork) -> Facts:
     kind, language = (
         sys.intern(text) if isinstance(text, str) else None for text in (work.type, work.language)
     )

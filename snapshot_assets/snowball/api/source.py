@@ -22,12 +22,12 @@ from snapshot_assets.references.matching import DESCRIBED_BY
 from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.references.work_table import WorkTable
 from snapshot_assets.snowball.api import records
-from snapshot_assets.snowball.api.answers import Query, Work
+from snapshot_assets.snowball.api.answers import ListedWork, Query
 from snapshot_assets.snowball.api.finder import ApiFinder
 from snapshot_assets.snowball.api.pages import DEFAULT_WORKERS, PAGE_SIZE, PAGED_RESULTS, Pages
 from snapshot_assets.snowball.api.titles import searched_works
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES, Options
-from snapshot_assets.snowball.source import Ids, Step, references, union, without
+from snapshot_assets.snowball.source import Ids, RoundRequest, references, union, without
 
 FEWEST_IN_A_CHUNK = 10
 LISTS_AT_ONCE = 5000
@@ -47,9 +47,11 @@ class ApiSource(ApiFinder):
 
     def links_from(self, works: Ids) -> Iterator[Edges]:
         stored = self._fetched.records(works.tolist())
-        return self._links((number, msgspec.json.decode(record, type=Work)) for number, record in stored)
+        return self._links(
+            (number, msgspec.json.decode(record, type=ListedWork)) for number, record in stored
+        )
 
-    def _links(self, works: Iterable[tuple[int, Work]]) -> Iterator[Edges]:
+    def _links(self, works: Iterable[tuple[int, ListedWork]]) -> Iterator[Edges]:
         lists = ((number, work.references()) for number, work in works)
         while batch := dict(islice(lists, LISTS_AT_ONCE)):
             sources = np.repeat(ints(list(batch)), [len(listed) for listed in batch.values()])
@@ -126,7 +128,7 @@ class ApiSource(ApiFinder):
         links = self._links((number, work) for number, work in works if self._fetched.in_corpus(work))
         return {number for batch in links for number in batch.target.tolist()}
 
-    def expand(self, step: Step) -> tuple[Ids, Ids]:
+    def expand(self, step: RoundRequest) -> tuple[Ids, Ids]:
         unknown = self._unknown(step.references.tolist())
         queries, id_pages = self._citer_queries(step.citers_of), len(self._id_queries(unknown))
         expected = self._expected_citers(step.citers_of.tolist())
