@@ -7,7 +7,8 @@ from enum import StrEnum, auto
 
 from snapshot_assets.core.text import human_duration
 from snapshot_assets.index.freshness import IndexStatus
-from snapshot_assets.index.release import Release, Stage
+from snapshot_assets.index.release import Release
+from snapshot_assets.index.release_files import Stage
 from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.source_notes import Finding, SourceNote
 from snapshot_assets.state.survey import DatasetState, FileState
