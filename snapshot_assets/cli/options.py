@@ -110,15 +110,18 @@ prune = click.option(
 )
 
 
-def reporting(command: Callable[..., "Report"]) -> Callable[..., None]:
-    """Show progress, add `--json`, print the returned report, and exit with 1 unless all went well."""
+def reporting(command: Callable[..., "Report"], prints_rows: bool = False) -> Callable[..., None]:
+    """Show progress, add `--json`, print the returned report, and exit with 1 unless all went well.
+
+    With `prints_rows`, no log line goes to standard output.
+    """
 
     @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
     @functools.wraps(command)
     def run(as_json: bool, **arguments: Any) -> None:
         from snapshot_assets.cli import render
 
-        with render.activity(to_stderr=as_json):
+        with render.activity(to_stderr=as_json or prints_rows):
             report = command(**arguments)
         render.show(report, as_json)
         if not report.ok:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,7 @@ duckdb_limits = options.together(
     "--limit", type=options.POSITIVE, help=f"Rows to show.  [default: {SHOWN_ROWS}; with --json, all]"
 )
 @duckdb_limits
-@options.reporting
+@partial(options.reporting, prints_rows=True)
 def sql(query: str | None, root_dir: Path, output: Path | None, limit: int | None, **rest: Any) -> "Report":
     """Query the mirror with DuckDB. Without QUERY, or with -, it is read from standard input.
 

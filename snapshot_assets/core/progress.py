@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from snapshot_assets.core.text import human_duration
 
 log = logging.getLogger("snapshot_assets")
-LOGGED_EVERY_SECONDS = 5
 
 SECONDS_BETWEEN_LINES = 10
 
@@ -85,23 +84,6 @@ def told_in_lines(write: Callable[[str], object]) -> Iterator[None]:
         ended.set()
 
 
-@contextmanager
-def logged_unless_shown() -> Iterator[None]:
+def logged_unless_shown() -> AbstractContextManager[None]:
     """For long work that nobody asked for, whose progress is told even where no front end shows it."""
-    with shown_by(_display.get() or _logged):
-        yield
-
-
-@contextmanager
-def _logged(name: str, total: int | None) -> Iterator[Advance]:
-    done, told_at = 0, time.monotonic()
-
-    def advance(steps: int) -> None:
-        nonlocal done, told_at
-        done += steps
-        if total and time.monotonic() - told_at > LOGGED_EVERY_SECONDS:
-            told_at = time.monotonic()
-            log.warning(f"{name}: {done / total:.0%}")
-
-    log.warning(f"{name}…")
-    yield advance
+    return nullcontext() if _display.get() else told_in_lines(log.warning)

@@ -44,13 +44,16 @@ class ReleasesReport(Report, frozen=True, kw_only=True):
             *([f"Dropped {self.dropped}."] if self.dropped else []),
             *([] if self.releases else ["No release is published yet."]),
             *(
-                f"In {one.name}, {dataset} is of {name}."
+                f"In {one.name}, these are of {date}: {_datasets_of(one, date)}."
                 for one in self.releases
-                for dataset, name in one.datasets.items()
-                if name != one.name
+                for date in sorted(set(one.datasets.values()) - {one.name})
             ),
             *(f"The update of {name} to {u.release}: {u.stage}." for name, u in self.updates.items()),
         ]
+
+
+def _datasets_of(release: KeptRelease, date: str) -> str:
+    return ", ".join(name for name, own in release.datasets.items() if own == date)
 
 
 def manage_releases(root_dir: StrPath, *, use: str | None = None, drop: str | None = None) -> ReleasesReport:

@@ -194,8 +194,8 @@ def explained(error: duckdb.Error, views: Views) -> SnapshotError:
             if advice := next(filter(None, map(published.widening_advice, names)), None):
                 return InputError(f"{text.splitlines()[0]}\n{advice}")
     if isinstance(error, duckdb.CatalogException) and "Table with name" in text:
-        flat = f" Works also have {', '.join(VIEWS_OF_WORKS)}." if "works" in views.datasets else ""
+        more = f" Works also have {', '.join(VIEWS_OF_WORKS)}." if "works" in views.datasets else ""
         return InputError(
-            f"{text}\nThe views are {', '.join(views.datasets)}, and each with _raw after it.{flat}"
+            f"{text}\nThe views are {', '.join(views.datasets)}, and each with _raw after it.{more}"
         )
     return InputError(text)

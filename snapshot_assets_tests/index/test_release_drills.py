@@ -20,6 +20,7 @@ from snapshot_assets_tests.support import (
     kill_after,
     part,
     small_disk,
+    verify_files,
     wait_for,
     work,
     write_dataset,
@@ -173,7 +174,8 @@ def test_a_death_at_each_step_of_publishing(world, tmp_path, call):
         sa.build_indexes(sys.argv[1])
     """
     ready = copy_root(world[0] / f"mirror-{OLD}", tmp_path / "ready")
-    assert sa.run_all(ready, source=world[0] / NEW, index=False).ok
+    assert sa.download(ready, source=world[0] / NEW).ok
+    verify_files(ready)
     for count in range(4 if call == "replace" else 2):
         root = copy_root(ready, tmp_path / str(count))
         assert subprocess.run([PROGRAM[0], "-c", script, root, str(count)]).returncode == 9

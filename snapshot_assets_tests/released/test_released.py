@@ -16,7 +16,7 @@ from snapshot_assets.index.old_catalogs import was_indexed_as_it_is
 from snapshot_assets.state.survey import survey
 from snapshot_assets_tests.mirror.releases import files_of, refusal
 from snapshot_assets_tests.released.questions import ANSWERS, KEYPAPERS, OF_THE_RANKING, ask, ask_root
-from snapshot_assets_tests.support import CHECKOUT, add_files, part, work
+from snapshot_assets_tests.support import CHECKOUT, add_files, cli, part, work
 
 VERSIONS = ["0.1.0"]
 
@@ -126,3 +126,8 @@ def test_a_read_only_root_names_the_one_command(stored, monkeypatch):
 
     monkeypatch.setattr("filelock.FileLock.acquire", refuse)
     assert "run `snapshot-assets index --root-dir" in refusal("sql", stored / "root", "FROM works")
+
+
+def test_the_first_use_says_so_and_keeps_out_of_a_streamed_result(stored):
+    done = cli("sql", "SELECT 1 AS n FROM works LIMIT 1", "--root-dir", stored / "root", "--format", "csv")
+    assert done.stdout == "n\n1\n" and "being built again" in done.stderr
