@@ -31,6 +31,7 @@ def search(store: Store, source: SearchSource, key: Key, memory_mb: int) -> dict
             **_arguments(store, key),
             **source.arguments(),
             output=folder,
+            select=["screening"],  # all that any export shows, in a fraction of the time
             resume=True,
             overwrite=True,
             duckdb_config={"memory_limit": f"{memory_mb // 2}MiB", "temp_directory": str(store.scratch)},

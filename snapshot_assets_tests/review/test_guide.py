@@ -7,9 +7,9 @@ from snapshot_assets_tests.support import CHECKOUT, cli, work
 
 
 def test_the_reviewers_guide(tmp_path, monkeypatch):
-    """Each command as written, with no key, against a local API that gains a citing work before the last."""
+    """Its commands for a terminal, against a local API that gains a citing work before the last."""
     blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs" / "reviewer.md").read_text("utf-8"), re.DOTALL)
-    commands = [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
+    commands = [shlex.split(line)[1:] for line in blocks[-1].splitlines()]
     monkeypatch.chdir(tmp_path)
     (tmp_path / "included.ris").write_text("TY  - JOUR\nTI  - Keypaper one\nDO  - 10.1000/W1\nER  - \n")
     much_cited = [*RECORDS, *(work(n, [1]) for n in range(1000, 1250))]

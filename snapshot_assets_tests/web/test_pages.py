@@ -111,6 +111,19 @@ def test_an_identifier_of_another_work_is_shown_before_the_sound_ones(client):
     ]
 
 
+def test_exports_of_real_records_are_those_of_a_search_with_every_column(real_mirror, tmp_path):
+    keypapers = ["W3045921891", "W3046863325"]
+    whole = sa.snowball(keypapers, snapshot=real_mirror, output=tmp_path / "whole", indirect=5)
+    reviews = Reviews(Store(tmp_path / "reviews"), SearchSource.of(real_mirror, None), PAGE)
+    with reviews.running():
+        client = InProcess(Access.of("localhost").protect(reviews))
+        page = searched(client, " ".join(keypapers), indirect="5")
+        for format in ("ris", "csv", "bibtex", "graphml"):
+            sa.export(whole, tmp_path / format, format)
+            saved = client.get(page.url.join(f"export?format={format}&keypapers=on")).content
+            assert saved == (tmp_path / format).read_bytes()
+
+
 def test_every_export_is_a_download(client, reviews):
     assert {*ENDINGS, "html"} == {*WRITERS, "meta"}
     page = searched(client)
