@@ -128,7 +128,7 @@ def materialize_all(page):
     page.goto("/asset-groups")
     page.get_by_role("button", name="Materialize all").click()
     page.get_by_role("dialog").get_by_text("Preview").first.click()
-    page.get_by_role("dialog").last.get_by_text("3 partitions").first.wait_for()
+    page.get_by_role("dialog").last.get_by_text(part(3)).first.wait_for()
     page.get_by_role("dialog").last.get_by_text("Left out").first.wait_for()
     page.get_by_role("button", name="OK").last.click()
     page.get_by_role("button", name="Launch backfill").click()

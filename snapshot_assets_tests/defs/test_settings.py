@@ -17,7 +17,7 @@ from snapshot_assets.defs.home import home_of, open_instance, save_settings
 from snapshot_assets.defs.instance import switches
 from snapshot_assets.defs.partitions import RAW
 from snapshot_assets.defs.resources import CorpusDuckDB, Source, goal_of
-from snapshot_assets.source.layout import Layout
+from snapshot_assets.synthetic.parquet_layout import add_parquet_layout
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.support import REPOSITORY
 from snapshot_assets_tests.support import cli, part, work, write_dataset
@@ -112,7 +112,8 @@ def test_columns_and_keep_reach_the_root_and_duckdb_reads_a_kept_release(small_r
 
 
 def test_a_narrow_mirror_reads_a_parquet_source_by_ranges(tmp_path, graph_on):
-    write_release(tmp_path / "bucket", sizes=[5, 6], datasets=["works"], layout=Layout.PARQUET)
+    write_release(tmp_path / "bucket", sizes=[5, 6], datasets=["works"])
+    add_parquet_layout(tmp_path / "bucket")
     graph = graph_on(tmp_path / "root", Source(source=str(tmp_path / "bucket/snapshot")), columns="graph")
     assert graph.settle("release_sensor")[1][-1].skip_message.startswith("Nothing new")
     assert all(run.is_success for run in graph.instance.get_runs())

@@ -50,7 +50,7 @@ def _preview(plain: Callable[..., Any], root: Any, info: Any, params: dict[str, 
     files = materialize_all.files(instance, mirror, source) if is_an_update else []
 
     def targets(key: dg.AssetKey, partitions: Any) -> Sequence[str]:
-        """The page shows a single key as it is, and several as their count."""
+        """The page shows a few keys as they are, and more as their count."""
         if is_an_update and not materialize_all.covers(key, partitions):
             return ["Left out"]
         if is_an_update and partitions == file_partitions:
