@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from snapshot_assets.core.errors import ServiceError
+from snapshot_assets.core.remedies import option
 
 T = TypeVar("T")
 Flags = NDArray[np.bool_]
@@ -40,7 +41,7 @@ class Backend(ABC):
         if self._patiently(self._is_empty):
             raise ServiceError(
                 f"{self.name} holds no identifiers, so every row would pass as new. "
-                "Check the address and load Meta's identifiers, or use --no-lookup."
+                f"Check the address and load Meta's identifiers, or use {option('no_lookup', True)}."
             )
 
     @abstractmethod
@@ -61,5 +62,5 @@ class Backend(ABC):
             time.sleep(FIRST_PAUSE_SECONDS * 2**attempt)
         raise ServiceError(
             f"{self.name} failed {attempt + 1} times: {cause}. Nothing was written. "
-            "Check the server and its address, or raise --timeout if it is slow."
+            f"Check the server and its address, or raise {option('timeout')} if it is slow."
         )

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.threads import in_order, read_ahead
 from snapshot_assets.opencitations.backend import Backend, Flags
+from snapshot_assets.opencitations.first_seen import Digests, FirstSeen
 from snapshot_assets.opencitations.identifiers import in_cells
-from snapshot_assets.opencitations.ledger import Digests, Ledger
 from snapshot_assets.opencitations.reader import Block
 from snapshot_assets.opencitations.rows import Rows, parse
 
@@ -61,16 +61,16 @@ class _Asked:
     answers: list[tuple[Numbers, "AsyncResult[Flags]"]]
 
 
-class Sieve:
+class RowClassifier:
     def __init__(self, backend: Backend | None, workers: int) -> None:
         self._backend, self._workers = backend, workers
-        self._rows, self._identifiers = Ledger(), Ledger()
+        self._rows, self._identifiers = FirstSeen(), FirstSeen()
         self._held: Flags = np.zeros(0, np.bool_)
         self.identifiers_asked = 0
         self.malformed_rows = 0
         self.first_malformed = ""
 
-    def sift(self, blocks: Iterable[Block]) -> Generator[Verdicts, None, None]:
+    def classify(self, blocks: Iterable[Block]) -> Generator[Verdicts, None, None]:
         parsers = min(self._workers, usable_cores(), MOST_PARSERS)
         with (
             closing(read_ahead(blocks)) as read,

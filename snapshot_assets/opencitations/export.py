@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import StrPath
+from snapshot_assets.core.remedies import option
 from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.opencitations import meta_csv
 from snapshot_assets.opencitations.output import Destination
@@ -92,9 +93,9 @@ def extract_meta(
 ) -> ExtractReport:
     """Write works as one metadata file. Takes the options of `index.extract`."""
     if columns:
-        raise InputError("Meta's columns are fixed, so --format meta takes no --select.")
+        raise InputError(f"Meta's columns are fixed, so {option('format', 'meta')} takes no choice of them.")
     if dataset not in (None, "works"):
-        raise InputError(f"--format meta writes works, not {dataset}. Choose another format.")
+        raise InputError(f"{option('format', 'meta')} writes works, not {dataset}. Choose another format.")
 
     def write(tables: Iterator[pa.Table], path: Path) -> None:
         with path.open("wb") as file:

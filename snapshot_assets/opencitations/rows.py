@@ -35,11 +35,10 @@ def parse(block: Block) -> Rows:
 
 
 def _first_cells(lines: pl.Series) -> pl.Series:
-    rest = lines.str.slice(1)
-    ends = rest.str.find('"', literal=True)
-    if not rest.str.slice(ends, 2).eq('""').any():
-        return rest.str.slice(0, ends)
-    return rest.str.extract('^([^"]*(?:""[^"]*)*)').str.replace_all('""', '"', literal=True)
+    _, cells, after = lines.str.split_exact('"', 2).struct.unnest()
+    if not (after == "").any():  # no doubled quote follows
+        return cells
+    return lines.str.extract('^"([^"]*(?:""[^"]*)*)').str.replace_all('""', '"', literal=True)
 
 
 def _as_text(block: Block) -> pl.Series:

@@ -19,7 +19,7 @@ DROPPED_COLUMNS = ("file", "row", "reason", "repeats_file", "repeats_row", "exis
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileSplit:
     """One file of this name, or numbered files."""
 
     single_name: str | None = None
@@ -31,14 +31,14 @@ class Layout:
 
 
 class KeptRows:
-    def __init__(self, folder: Path, layout: Layout, flusher: Executor) -> None:
-        self._folder, self._layout, self._flusher = folder, layout, flusher
+    def __init__(self, folder: Path, split: FileSplit, flusher: Executor) -> None:
+        self._folder, self._split, self._flusher = folder, split, flusher
         self._flushes: list[Future[None]] = []
         self.names: list[str] = []
         self.count = 0
 
     def finish(self, columns: Sequence[str]) -> None:
-        if self._layout.single_name and not self.names:
+        if self._split.single_name and not self.names:
             self._start_file(columns)
         for flush in self._flushes:
             flush.result()
@@ -48,7 +48,7 @@ class KeptRows:
             # A full file goes to the disk now, so that publishing need not wait for all of them.
             full = self._folder / self.names[-1]
             self._flushes.append(self._flusher.submit(files.sync_file, full))
-        self.names.append(self._layout.name(len(self.names)))
+        self.names.append(self._split.name(len(self.names)))
         path = self._folder / self.names[-1]
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(meta_csv.line(columns))
@@ -56,10 +56,10 @@ class KeptRows:
     def write(self, lines: list[bytes], columns: Sequence[str]) -> None:
         done = 0
         while done < len(lines):
-            filled = self.count % self._layout.rows_per_file
+            filled = self.count % self._split.rows_per_file
             if not filled:
                 self._start_file(columns)
-            part = lines[done : done + self._layout.rows_per_file - filled]
+            part = lines[done : done + self._split.rows_per_file - filled]
             with (self._folder / self.names[-1]).open("ab") as file:
                 file.write(meta_csv.LINE_END.join([*part, b""]))
             done += len(part)

@@ -104,6 +104,7 @@ def test_a_database_that_is_emptied_during_the_run_is_an_error(tmp_path, source,
         ("redis", "drop", "closed the connection"),
         ("redis", "cut", "closed the connection"),
         ("redis", b":1\r\n-LOADING the data\r\n", "LOADING the data"),
+        ("redis", http(400), "it answered"),
         ("sparql", "hang", "timed out"),
         ("sparql", "drop", "failed 5 times"),
         ("sparql", "cut", "failed 5 times"),
@@ -173,7 +174,10 @@ def test_the_redis_password_comes_from_the_environment(tmp_path, source, monkeyp
             client.config_set("requirepass", TOKEN)
         command = ["preprocess", source, tmp_path / "out", "--redis-port", port]
         assert "Check SNAPSHOT_ASSETS_REDIS_PASSWORD" in cli(*command, exit_code=1).output
+        monkeypatch.setenv("SNAPSHOT_ASSETS_REDIS_PASSWORD", f"not {TOKEN}")
+        assert "refused the login" in cli(*command, exit_code=1).output
         monkeypatch.setenv("SNAPSHOT_ASSETS_REDIS_PASSWORD", TOKEN)
+        assert "out of range" in cli(*command, "--redis-db", 99, exit_code=1).output
         assert TOKEN not in cli(*command, "--json").output
     assert written(tmp_path / "out") == ROWS[1::2]
 

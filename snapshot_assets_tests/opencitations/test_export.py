@@ -105,7 +105,7 @@ def test_a_search_with_only_ids_is_exported(root, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("output", "message"), [("meta", "--overwrite"), (".", "holds the input"), ("nodes", "part of")]
+    ("output", "message"), [("meta", "overwrite=True"), (".", "holds the input"), ("nodes", "part of")]
 )
 def test_an_export_replaces_nothing_unasked(search, output, message):
     sa.export(search, search / "meta", "meta")
@@ -128,7 +128,7 @@ def test_extract_writes_works_as_metadata(root, tmp_path):
         "--output",
         tmp_path / "a.csv",
     ]
-    assert "takes no --select" in cli("extract", *arguments, "--select", "id", exit_code=1).output
+    assert "--format meta takes no choice" in cli("extract", *arguments, "--select", "id", exit_code=1).output
     cli("extract", *arguments)
     assert read_rows(tmp_path / "a.csv") == ROWS
 

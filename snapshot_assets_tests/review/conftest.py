@@ -18,7 +18,7 @@ def searched(library, tmp_path_factory):
     """A search from W1 and W2 that leaves out W9 by its year and W10 as screened. Do not change it."""
     folder = tmp_path_factory.mktemp("searched")
     (folder / "screened.txt").write_text("W10\n")
-    entries = ["W1", "10.1000/w2", "10.1000/unknown", "=<b>no identifier</b>"]
+    entries = ["W1", "10.1000/w2", "10.1000/unknown", "=<b>?</b>"]
     sa.snowball(
         entries, snapshot=library, output=folder / "search", from_year=2000, exclude=[folder / "screened.txt"]
     )

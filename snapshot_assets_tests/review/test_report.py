@@ -48,7 +48,7 @@ def test_text_stays_text(opened, searched):
     click_node(page, "W5")
     expect(page.locator("#details h3")).to_have_text(SCRIPT)
     assert page.title().startswith("Citation search") and page.locator("img").count() == 0
-    assert page.locator("#entries td:nth-child(2)").first.text_content() == "=<b>no identifier</b>"
+    assert page.locator("#entries td:nth-child(2)").first.text_content() == "=<b>?</b>"
 
 
 def test_flags_outcomes_and_gaps(opened, searched):

@@ -18,7 +18,7 @@ REHASH_STEP = 1 << 16
 FIRST_CAPACITY = 2_000_000
 
 
-class Ledger:
+class FirstSeen:
     """A hash table of 128-bit digests, filled a block at a time.
 
     Two of a billion different texts share a digest with a chance of about 1e-21. At 64 bits it would be 3%.

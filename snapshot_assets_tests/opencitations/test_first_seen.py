@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapshot_assets.opencitations.ledger import Ledger
+from snapshot_assets.opencitations.first_seen import FirstSeen
 
 # Few values, so that many digests share one half or one slot.
 HALVES = st.sampled_from([0, 1, 2, 63, 1 << 32, (1 << 32) + 1, 1 << 63, (1 << 64) - 1])
@@ -10,13 +10,13 @@ HALVES = st.sampled_from([0, 1, 2, 63, 1 << 32, (1 << 32) + 1, 1 << 63, (1 << 64
 
 @given(st.lists(st.lists(st.tuples(HALVES, HALVES), max_size=40), max_size=8))
 def test_digests_are_equal_only_when_all_128_bits_are(blocks):
-    ledger, everything = Ledger(capacity=1), [digest for block in blocks for digest in block]
-    found = [n for block in blocks for n in ledger.add(np.array(block, np.uint64).reshape(-1, 2))]
+    first_seen, everything = FirstSeen(capacity=1), [digest for block in blocks for digest in block]
+    found = [n for block in blocks for n in first_seen.add(np.array(block, np.uint64).reshape(-1, 2))]
     assert found == [everything.index(digest) for digest in everything]
 
 
 def test_first_sightings_survive_growth():
-    ledger = Ledger(capacity=1)
+    first_seen = FirstSeen(capacity=1)
     for start in range(0, 300_000, 50_000):
         numbers = np.arange(start, start + 50_000) % 170_001
-        assert (ledger.add(ledger.digest(b"%d" % number for number in numbers)) == numbers).all()
+        assert (first_seen.add(first_seen.digest(b"%d" % number for number in numbers)) == numbers).all()
