@@ -36,6 +36,7 @@ def verify_file(file: FileState, *, deep: bool = False) -> Receipt:
     root, receipt = file.root, file.receipt
     assert receipt
     record = required_record(root, receipt.dataset)
+    deep |= receipt.result == "failed" and not receipt.cause  # a deep check of version 0.1.0 may have failed
     try:
         _check_hashes(root, file, receipt)
         if receipt.schema_version != record.schema_version:  # whole again, and yet to be rewritten

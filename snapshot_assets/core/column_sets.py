@@ -77,6 +77,13 @@ class ColumnSet:
         """Whether this field is kept, with everything below it."""
         return self.is_all or any(f"{path}.".startswith(f"{kept}.") for kept in self.paths)
 
+    def widened(self, path: str) -> str:
+        """A choice that keeps this field too, by the smallest set that has it, or else by its name."""
+        added = path if (whole := set_holding(path)) == ALL else whole
+        more = ColumnSet(added)
+        rest = [word for word in self.name.split(",") if not all(map(more.holds, SETS.get(word, [word])))]
+        return ",".join([*rest, added])
+
 
 EVERYTHING = ColumnSet()
 

@@ -56,5 +56,13 @@ class Root:
         return self.metadata / "locks"
 
     @property
+    def update_lock(self) -> Path:
+        return self.locks / "update.lock"
+
+    @property
+    def settings(self) -> Path:
+        return self.metadata / "settings.json"
+
+    @property
     def spill(self) -> Path:
         return self.metadata / "duckdb_tmp"

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
@@ -30,7 +30,9 @@ from snapshot_assets.index.freshness import (
 )
 from snapshot_assets.index.publish import Indexed, publish
 from snapshot_assets.index.release import awaits_migration
+from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.receipts import file_lock
+from snapshot_assets.state.release_losses import accept_synced
 from snapshot_assets.state.survey import DatasetState, State, dataset_names, inspect, survey
 
 
@@ -150,6 +152,8 @@ def _index_and_publish(
     done, indexed, problems, refused = [], [], [], []
     for state in states:
         try:
+            if damaged := {file.source.path for file in state.files if file.cause is Cause.DAMAGED}:
+                state = _verified_again(state, damaged)  # the damage may have passed
             result, one = _index(state, budget, allows_partial(state), rebuild)
         except EXPLAINED as error:
             if isinstance(error, OSError) and error.errno in READ_ONLY:
@@ -210,6 +214,7 @@ def _index(
     state: DatasetState, budget: Budget, allow_partial: bool, rebuild: bool
 ) -> tuple[DatasetIndexed, Indexed]:
     started = time.perf_counter()
+    accept_synced(state)
     state.logs.keep()
     if not rebuild:
         old_catalogs.refuse_lost_logs(state)
@@ -244,16 +249,21 @@ def _index(
     return result, Indexed(state, catalog)
 
 
-def _after_checking(state: DatasetState, reasons: dict[str, str]) -> DatasetState:
-    """Verify again the files that could not be read, so that their receipts say what is wrong."""
+def _verified_again(state: DatasetState, paths: Collection[str]) -> DatasetState:
     from snapshot_assets.convert.verify import verify_file
 
     for file in state.files:
-        if file.source.path in reasons:
+        if file.source.path in paths:
             with file_lock(state.root, state.name, file.source.path), suppress(InputError):
-                if (now := inspect(state.root, file.source, state.layout)).is_converted:
+                now = inspect(state.root, file.source, state.layout)
+                if now.is_converted or now.cause is Cause.DAMAGED:
                     verify_file(now)
-    after = survey(state.root, [state.name])[0]
+    return state.again()
+
+
+def _after_checking(state: DatasetState, reasons: dict[str, str]) -> DatasetState:
+    """Verify again the files that could not be read, so that their receipts say what is wrong."""
+    after = _verified_again(state, reasons)
     if assess(after).status.fingerprint == assess(state).status.fingerprint:
         path, reason = next(iter(reasons.items()))
         raise InputError(f"The Parquet of {path} could not be read: {reason}. {repair_advice(state)}")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from snapshot_assets.core.column_sets import ALL, set_holding
+from snapshot_assets.core.column_sets import ALL, ColumnSet, set_holding
 from snapshot_assets.core.errors import InputError, StaleIndexError
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.paths import Root, StrPath
@@ -26,6 +26,7 @@ from snapshot_assets.index.release_files import (
     lock,
     read_contents,
     read_pointer,
+    read_source,
     read_updates,
 )
 
@@ -182,12 +183,17 @@ class PublishedDataset:
             return None
         path = min(paths, key=lambda path: (not f"{path}.".startswith(f"{field}."), set_holding(path) == ALL))
         path = path[: f".{path}.".index(f".{field.lower()}.") + len(field)]
-        whole = set_holding(path)
-        columns = f"{self.contents.column_set},{path}" if whole == ALL else whole
-        return (
-            f"This mirror keeps the columns `{self.contents.column_set}`, and the set `{whole}` has {path}. "
-            f"To add it, run `{command('run_all', root_dir=self.release.root.path, columns=columns)}`."
-        )
+        kept, root = self.contents.column_set, self.release.root
+        facts = f"This mirror keeps the columns `{kept}`, and the set `{set_holding(path)}` has {path}."
+        columns = ColumnSet(kept).widened(path)
+        if self.release.is_copy or self._is_superseded():
+            return f"{facts} This release never changes. One made with {option('columns', columns)} has it."
+        widen = command("run_all", root_dir=root.path, **read_source(root), columns=columns)
+        return f"{facts} To add it, run `{widen}`."
+
+    def _is_superseded(self) -> bool:
+        pointer = read_pointer(self.release.root)
+        return pointer is not None and self.release.folder.name in pointer.kept[:-1]
 
     def confirm(self) -> None:
         """Fail if an update that works in place has withdrawn it. Call this before using what was read."""
@@ -210,8 +216,7 @@ class PublishedDataset:
     def _remedy(self, commands: str) -> str:
         if self.release.is_copy:
             return "Copy the release again."
-        pointer = read_pointer(self.release.root)
-        if pointer and self.release.folder.name in pointer.kept[:-1]:
+        if self._is_superseded():
             return f"Only the newest release can be repaired. Restore {self.release.folder} from a copy."
         return f"Run {commands}."
 

@@ -90,6 +90,15 @@ def read_updates(root: Root) -> dict[str, PendingUpdate]:
         return {}
 
 
+def read_source(root: Root) -> dict[str, object]:
+    """The arguments that name the root's source, if it has one. Only advice needs them."""
+    try:
+        stored = read_json(root.settings, dict[str, object], "") or {}
+    except (InputError, OSError):
+        return {}
+    return {name: stored.get(name) for name in ("source", "endpoint_url", "aws_profile")}
+
+
 def lock(descriptor: int, exclusive: bool = False) -> None:
     """Wait for a shared lock. An exclusive one that cannot be had at once raises `BlockingIOError`."""
     if sys.platform != "win32":  # there, a folder that holds an open file cannot be renamed

@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 
 from snapshot_assets.core.text import human_duration
 from snapshot_assets.index.freshness import IndexStatus
+from snapshot_assets.index.kept import holds
 from snapshot_assets.index.release import Release
 from snapshot_assets.index.release_files import Stage
 from snapshot_assets.state.causes import Cause, State
@@ -40,7 +41,7 @@ def troubles(
     unpublished = "" if index.fresh else "its files are not indexed and published"
     if lost := state.lost_logs():
         yield Condition.FAILED, f"the log {lost[0]} is gone"
-    if published and release.dataset(state.name).damage_mark.exists():
+    if published and holds(release.folder, state.name) and release.dataset(state.name).damage_mark.exists():
         yield Condition.FAILED, "its published index has failed its verification"
     if published and index.fresh and published.release != state.release:
         yield Condition.BEHIND, f"readers were rolled back to {published.release}"

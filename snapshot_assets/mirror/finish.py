@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import msgspec
 
+from snapshot_assets.core.files import locked
 from snapshot_assets.core.threads import in_threads
 from snapshot_assets.index import kept
 from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.plan import has_moved, plan_dataset, switch
 from snapshot_assets.mirror.report import UpdateReport
-from snapshot_assets.mirror.update import may_retire, retire_departed, update_lock
+from snapshot_assets.mirror.update import may_retire, retire_departed
 from snapshot_assets.source.offers import read_offer
 from snapshot_assets.source.transfer import CONNECTIONS
 from snapshot_assets.state.downloads import read_ledger, write_ledger
@@ -53,7 +54,7 @@ def finish_update(goal: Goal, states: Sequence[DatasetState] | None = None) -> U
         if state.having(State.FAILED):
             kept.note_update(root, state.name, state.release, failed=True)
     if arrived:
-        with update_lock(goal):
+        with locked(goal.root.update_lock):
             if report.changes:
                 report.save(root, "update")
             for name, ledger in arrived.items():
@@ -72,7 +73,7 @@ def _look_again(goal: Goal, state: DatasetState) -> str | None:
     offer = read_offer(store, state.ledger.base, state.name, state.layout)
     if has_moved(offer, state.ledger):
         return state.name
-    with update_lock(goal):
+    with locked(goal.root.update_lock):
         if (plan := plan_dataset(state.again(), offer, store)).logs.changed and not plan.unsettled:
             guard(goal, [], [plan])
             switch(plan)

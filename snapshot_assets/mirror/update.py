@@ -1,7 +1,7 @@
 """Beginning an update: taking the source's manifests and logs, and finding the files that need a step."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -117,7 +117,7 @@ def _begin(update: Update, dry_run: bool) -> Update:
     writes = not dry_run and bool(goal.steps & {Step.DOWNLOAD, Step.REWRITE, Step.CONVERT})
     if writes:
         migrate(goal.root)  # so that readers have a release through this update
-    with update_lock(goal) if writes else nullcontext():
+    with locked(goal.root.update_lock) if writes else nullcontext():
         plans = _plan(update, goal.origin, offers) if goal.origin and offers else []
         planned = {plan.before.name for plan in plans}
         local = [_pruned(goal, state) for state in update.datasets if state.name not in planned]
@@ -183,10 +183,6 @@ def _revise_notes(update: Update, plans: Sequence[Plan], finding: Finding) -> No
     for plan in plans:
         if update.notes[plan.before.name].finding is Finding.NEWER:
             update.notes[plan.before.name] = SourceNote(finding, plan.offer.release)
-
-
-def update_lock(goal: Goal) -> AbstractContextManager[None]:
-    return locked(goal.root.locks / "update.lock")
 
 
 def _find_work(update: Update, states: Sequence[DatasetState], measure: bool = False) -> None:

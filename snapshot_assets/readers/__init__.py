@@ -6,7 +6,6 @@ a root from before releases its first one, and showing the rows of a dataset tha
 
 from typing import TYPE_CHECKING
 
-from snapshot_assets.core.errors import StaleIndexError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.progress import log
 from snapshot_assets.core.remedies import command
@@ -23,8 +22,6 @@ def prepare(root_dir: StrPath) -> None:
         from snapshot_assets.index.build import migrate
 
         report = migrate(root)
-        if report and report.problems and not report.published:
-            raise StaleIndexError(" ".join(report.problems))
         for problem in report.problems if report else ():
             log.warning(problem)
 

@@ -54,13 +54,24 @@ class RemovalLogs:
         for path in self.below(self.root.raw):
             raw, stamp = self.root.raw / path, read_stamp(self.root, LOG_STAMPS, path)
             if not (stamp and stamp.damaged and stamp.describes(raw)) and not self.is_kept(path):
-                yield path, self.loss(path, raw.stat().st_size, raw.absolute)
+                stat = raw.stat()
+                # Another tool may bring a newer merge log with fewer rows and a time of its own.
+                written_ns = stat.st_mtime_ns if stamp or is_deletion_log(path) else None
+                yield path, self.loss(path, stat.st_size, raw.absolute, written_ns)
 
-    def loss(self, path: str, size: int, obtain: Callable[[], Path]) -> str | None:
-        """How a new version of a log has collapsed. `obtain` gives its file, where the size cannot tell."""
+    def loss(
+        self, path: str, size: int, obtain: Callable[[], Path], written_ns: int | None = None
+    ) -> str | None:
+        """How another version of a log has collapsed. `obtain` gives its file, where the size cannot tell.
+
+        One that was written before the copy arrived, as in a restored backup, may lose no row at all.
+        """
         places = (top / name for top in (self.copies, self.root.raw) for name in (path, _twin(path)))
         old = next((file for file in places if file.is_file()), None)
-        if old is None or (old.suffix == Path(path).suffix and size >= old.stat().st_size):
+        if old is None:
+            return None
+        is_older = written_ns is not None and written_ns < old.stat().st_mtime_ns
+        if not is_older and old.suffix == Path(path).suffix and size >= old.stat().st_size:
             return None
         try:
             before = count_rows(old)
@@ -70,7 +81,8 @@ class RemovalLogs:
             rows = count_rows(obtain())
         except InputError:
             return f"has a log that cannot be read ({path})"
-        if is_suspicious(before, rows, _DELETION_LOSSES if is_deletion_log(path) else RECORD_LOSSES):
+        losses = _DELETION_LOSSES if is_deletion_log(path) else RECORD_LOSSES
+        if (is_older and rows < before) or is_suspicious(before, rows, losses):
             return f"has a log of {rows:,} rows where the last had {before:,} ({path})"
         return None
 

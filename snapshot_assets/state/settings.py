@@ -1,7 +1,5 @@
 """The settings that a root stores, so that a flag that is left out keeps its value."""
 
-from pathlib import Path
-
 import msgspec
 
 from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
@@ -37,16 +35,12 @@ class RootSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_settings(root: Root) -> RootSettings:
-    return read_json(_path(root), RootSettings, _REMEDY, FORMAT) or _recovered(root)
+    return read_json(root.settings, RootSettings, _REMEDY, FORMAT) or _recovered(root)
 
 
 def store_settings(root: Root, settings: RootSettings) -> None:
-    if read_json(_path(root), RootSettings, _REMEDY, FORMAT) != settings:
-        write_json(_path(root), settings)
-
-
-def _path(root: Root) -> Path:
-    return root.metadata / "settings.json"
+    if read_json(root.settings, RootSettings, _REMEDY, FORMAT) != settings:
+        write_json(root.settings, settings)
 
 
 class _FirstLedger(msgspec.Struct):

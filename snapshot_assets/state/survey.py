@@ -233,7 +233,7 @@ class _Judge:
         raw = _stat(f"{self.raw_folder}/{source.path}")
         cause, detail = self._of_raw(source, receipt, raw), ""
         if receipt and not cause:
-            cause, detail = self._of_receipt(source, receipt, has_raw=raw is not None)
+            cause, detail = self._of_receipt(source, receipt)
         return FileState(self.root, source, self.layout, receipt, cause, detail, raw and changed_ns(raw))
 
     def _of_raw(
@@ -256,11 +256,10 @@ class _Judge:
                 return Cause.RAW_CHANGED
         return Cause.RELISTED if relisted else None
 
-    def _of_receipt(self, source: SourceFile, receipt: Receipt, has_raw: bool) -> tuple[Cause | None, str]:
+    def _of_receipt(self, source: SourceFile, receipt: Receipt) -> tuple[Cause | None, str]:
         if receipt.result == "failed":
-            # Format 1 names no cause. Only with a raw file can it have been a difference that is for good.
-            guess = Cause.DIFFERS if has_raw else Cause.DAMAGED
-            return receipt.cause or (guess if receipt.ids_hash else Cause.UNREADABLE), receipt.problem or ""
+            guess = Cause.DAMAGED if receipt.ids_hash else Cause.UNREADABLE  # version 0.1.0 names no cause
+            return receipt.cause or guess, receipt.problem or ""
         if receipt.result == "replacing":
             return Cause.INTERRUPTED, ""
         if source.records not in (None, receipt.rows):

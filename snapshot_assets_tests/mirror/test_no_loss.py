@@ -201,3 +201,47 @@ def test_running_out_of_memory_is_explained(a, monkeypatch):
     assert all("memory" in problem for problem in sa.convert(a).problems)
     monkeypatch.setattr("snapshot_assets.state.survey.survey_dataset", exhaust)
     assert "memory" in refusal("status", a)
+
+
+@pytest.mark.parametrize(("date", "days"), [("2026-01-01", (1, 2, 3)), ("2026-03-01", (1,))])
+def test_index_publishes_no_older_or_shrunken_release_that_another_tool_synced(root, date, days):
+    files = {part(day): [work(20 * day + n) for n in range(20)] for day in (1, 2, 3)}
+    write_dataset(root, files, date="2026-02-01")
+    report("all", root)
+    write_dataset(root, {part(day): files[part(day)] for day in days}, date=date)
+    (problem,) = report("index", root, exit_code=1)["problems"]
+    assert f"all --root-dir {root} --dataset works --accept-shrink" in problem
+    assert (sa.releases(root).release, len(ids(root))) == ("2026-02-01", 60)
+    assert report("all", root, "--accept-shrink")["release"] == date
+
+
+def test_a_release_that_index_alone_published_outlives_the_raw_files(root):
+    write_dataset(root, {part(day): [work(day)] for day in (1, 2)}, date="2026-02-01")
+    report("all", root)
+    write_dataset(root, {part(1): [work(1)]}, date="2026-03-01")
+    report("index", root)
+    shutil.rmtree(root / "snapshot")
+    assert (report("index", root)["release"], ids(root)) == ("2026-03-01", ["W1"])
+
+
+def test_raw_files_that_are_moved_back_after_an_update_bring_no_deleted_work_back(root, source, tmp_path):
+    sa.run_all(root, source=source, discard_raw=True)
+    away = (root / "snapshot").rename(tmp_path / "away")
+    os.utime(away / "data/jsonl/works/deleted_ids.csv", (0, 0))
+    write_dataset(source, {KEPT: [work(n) for n in range(1, 7)]}, deleted=[2, 3, 4, 6])
+    sa.run_all(root, source=source)
+    shutil.rmtree(root / "snapshot")
+    away.rename(root / "snapshot")
+    report("index", root)
+    assert ids(root) == ["W1"]
+    assert "3 rows where the last had 4" in refusal("all", root)
+    report("all", root, "--source", source)
+    report("all", root)
+    assert ids(root) == ["W1"]
+
+
+def test_index_checks_again_what_was_damaged(root, source):
+    sa.run_all(root, source=source, discard_raw=True)
+    for command, exit_code in (("verify_convert", 1), ("index", 0)):
+        flip_bit(converted(root, KEPT))
+        report(command, root, exit_code=exit_code)

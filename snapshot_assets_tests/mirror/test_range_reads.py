@@ -1,6 +1,8 @@
 """Fewer columns, read straight from the source's Parquet."""
 
 import random
+import shlex
+import shutil
 import signal
 
 import pytest
@@ -10,8 +12,9 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.synthetic.parquet_layout import add_parquet_layout
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.convert.helpers import stamps, table
+from snapshot_assets_tests.mirror.releases import refusal
 from snapshot_assets_tests.mirror.test_download import drop_after
-from snapshot_assets_tests.support import PROGRAM, copy_writable, kill_after, part, work, write_dataset
+from snapshot_assets_tests.support import PROGRAM, cli, copy_writable, kill_after, part, work, write_dataset
 
 
 @pytest.fixture(scope="module")
@@ -161,3 +164,13 @@ def test_kills_at_random_instants(root, bucket, source, graph):
         )
     assert sa.run_all(root, ["works"], source=bucket.url, columns="graph").problems == ()
     assert table(root) == graph and not list((root / "parquet").rglob("*.partial"))
+
+
+def test_the_advice_for_a_missing_column_adds_it_and_drops_no_other(root, tmp_path):
+    sa.run_all(root, source=small_release(tmp_path / "one", "Bees"), columns="graph,fwci")
+    copy = shutil.copytree(sa.releases(root).releases[0].path, tmp_path / "copy")
+    query = "SELECT fwci, abstract FROM works"
+    advice = refusal("sql", copy, query)
+    assert "--columns fwci,screening" in advice and "snapshot-assets all" not in advice
+    cli(*shlex.split(refusal("sql", root, query).split("`")[-2])[1:])
+    assert sa.sql(root, query).row_count == 2

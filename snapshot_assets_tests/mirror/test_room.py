@@ -86,3 +86,9 @@ def test_a_release_is_not_given_up_against_keep_or_for_a_flawed_one(cramped, roo
     message = refusal("all", root, "--source", b, *flags)
     assert cramped in message and obstacle in message
     assert (files_of(root / "parquet"), indexed_answers(root)) == (before, whole(fresh, "a"))
+
+
+def test_status_answers_while_an_update_works_in_place(cramped, root, b):
+    begin_update(Goal.of(root, source=b))
+    (works,) = report("status", root, "--dataset", "works")["datasets"]
+    assert (works["published"], works["condition"], works["files_left"]) == (None, "behind", 3)

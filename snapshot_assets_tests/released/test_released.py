@@ -131,3 +131,20 @@ def test_a_read_only_root_names_the_one_command(stored, monkeypatch):
 def test_the_first_use_says_so_and_keeps_out_of_a_streamed_result(stored):
     done = cli("sql", "SELECT 1 AS n FROM works LIMIT 1", "--root-dir", stored / "root", "--format", "csv")
     assert done.stdout == "n\n1\n" and "being built again" in done.stderr
+
+
+def test_a_failure_that_has_passed_does_not_outlive_the_first_use(stored):
+    before = files_of(stored / "root/parquet")
+    for path in (stored / "root/openalex-snapshot_metadata/receipts").rglob("*.json"):
+        failure = {"result": "failed", "problem": "part_0000.parquet is missing"}
+        path.write_text(json.dumps(json.loads(path.read_text()) | failure))
+    assert_as_recorded(ask_root(stored / "root"), stored)
+    assert files_of(stored / "root/parquet") == before
+
+
+def test_the_converted_rows_of_a_root_in_the_middle_of_an_update_can_be_read(stored):
+    root = stored / "root"
+    shutil.rmtree(root / "indexes/countries")
+    add_files(root, {part(3): [work(5000)]})
+    assert sa.sql(root, "FROM works_raw").row_count and sa.releases(root).releases == ()
+    assert "snapshot-assets all --root-dir" in refusal("sql", root, "FROM works")
