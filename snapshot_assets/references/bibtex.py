@@ -17,8 +17,8 @@ from snapshot_assets.references.fields import BIBTEX, field_name
 
 logging.getLogger("pylatexenc").addHandler(logging.NullHandler())
 
-ENTRY_START = r"@(?:\[[^\]\n]{0,200}\]|[\w -]{0,40})[{(]"
-"""Semantic Scholar writes a list, or nothing, for the type."""
+ENTRY_START = r"@(?:\[[^\]\n]{0,200}\]|[\w -]{0,40})(?:\{|\((?=[^\s,()]{0,200}\s{0,9},))"
+"""Semantic Scholar writes a list, or nothing, for the type. "@someone (" may begin a line of an abstract."""
 _START = re.compile(rf"(?:^[ \t]*|(?<=\}})[ ,]?)({ENTRY_START})", re.MULTILINE)
 _FIELD = re.compile(
     r"(?:,|(?<=[}\"])|^)(\s{0,80})([A-Za-z][\w:. -]{0,40})=\s{0,80}(?=[{\"]|\w+\s*(?:[,#}\n]|$))", re.M

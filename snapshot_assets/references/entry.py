@@ -22,6 +22,7 @@ Record = Iterable[tuple[str, str]]
 
 # Rayyan and Web of Science run a field that they do not know into the one before it.
 _NEXT_RIS_FIELD = re.compile(r"[A-Z][A-Z0-9]  - ")
+_MARKDOWN_LINK = re.compile(r"\[[^\[\]]*\]\((https?://\S+)\)")
 _BETWEEN_LINKS = re.compile(r"[\s'\"]+|[;,|](?=https?:)")
 
 
@@ -53,15 +54,16 @@ _NOTHING = Entry("")
 
 def entry_from_text(text: str) -> Entry:
     """An identifier or its link, a whole reference, or a title. A number is a PMID unless it is a year."""
-    text = " ".join(text.split())
+    text = values.words_in(text) if len(text) <= LONGEST_VALUE else " ".join(text.split())
     if values.PLAIN_DOI.fullmatch(text):
         return Entry(text, doi=text)
     if re.fullmatch(r"\d+", number := plain_number(text)):
         return Entry(text, pmid=None if re.fullmatch(values.YEAR, number) else values.pmid_in(number))
     if entry := lone_identifier(text):
         return entry
-    if citation := parse_citation(text):
-        return _identified(text, text.split()[::-1])._replace(**citation._asdict())
+    own = values.without_other_papers(text) if len(text) <= LONGEST_VALUE else text
+    if citation := parse_citation(own):
+        return _identified(own, own.split()[::-1])._replace(input=text, **citation._asdict())
     if len(text) > LONGEST_LOOSE_TEXT:
         return Entry(text)
     # In the middle of a sentence, an identifier is that of another paper.
@@ -78,7 +80,7 @@ def entry_from_text(text: str) -> Entry:
 def lone_identifier(text: str) -> Entry | None:
     """The entry of a text that is one identifier, or one link that holds an identifier."""
     joined = re.sub(r"(?i)^(doi|pmid|pubmed|openalex):? ", r"\1:", text).removesuffix(" [doi]")
-    joined = values.unwrapped(joined)
+    joined = values.unwrapped(link[1] if (link := _MARKDOWN_LINK.fullmatch(joined)) else joined)
     entry = _linked([joined]) if " " not in joined else _NOTHING
     return entry._replace(input=text) if entry.has_identifier else None
 
@@ -86,7 +88,7 @@ def lone_identifier(text: str) -> Entry | None:
 def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Entry:
     """The first value of each kind, from the fields that may hold it."""
     held = _by_role(record, fields)
-    title = " ".join(held["title"][0].split()) if held["title"] else None
+    title = values.words_in(held["title"][0]) if held["title"] else None
     doi = next(filter(None, map(values.doi_in, held["doi"])), None)
     numbers = held["pmid"] + [text for text in held["long_pmid"] if len(text) > 6]
     typed_pmid, pmid = next(((t, n) for t in numbers if (n := values.pmid_in(t))), (None, None))
@@ -156,7 +158,8 @@ def _linked(texts: Sequence[str], wanted: tuple[bool, bool] = (True, True)) -> E
 
 
 def _decision(held: defaultdict[str, list[str]]) -> Decision | None:
-    if held["decision"]:
-        return values.decision_in(held["decision"][0]) or "undecided"
+    if cells := held["final_decision"] or held["decision"]:
+        return values.agreed(map(values.decision_in, cells))
     found = (*map(values.decision_in, held["label"][:1]), *map(values.noted_decision, held["notes"]))
-    return next(filter(None, found), None)
+    votes = list(filter(None, map(values.verdict_in, held["vote"])))
+    return next(filter(None, found), values.agreed(votes) if votes else None)

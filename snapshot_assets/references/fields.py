@@ -19,6 +19,8 @@ Role = Literal[
     "citation",  # a whole reference, read where there is no title
     "database",  # decides what the fields under `databases` mean
     "decision",
+    "final_decision",  # overrules the others
+    "vote",  # one screener's or one stage's decision, if it is in words
     "label",  # a decision, if its value is plainly one
     "notes",  # read only for the decisions that ASReview and Rayyan write there
 ]
@@ -112,10 +114,16 @@ TABLE = _fields(
     labelled="extra",
     citation="reference citation fullcitation fullreference",
     database="db database dbname shortdbname nameofdatabase type",
-    decision="decision screeningdecision finaldecision",
+    decision="decision screeningdecision",
+    final_decision="finaldecision consensusdecision",
+    vote="vote",
     label="asreviewlabel labelincluded finalincluded includedlabel included include label",
-    notes="notes note",
+    notes="notes note rayyaninclusion",
 )
+VOTE_COLUMN = re.compile(
+    r"decision|screen|inclu|exclu|status|reviewer|rater|verdict|eligib|relevan|consensus|fulltext|tiab"
+)
+"""Part of a name that people make up, such as "Reviewer 2" or "Decision (include/exclude)"."""
 OTHER_ID_COLUMN = re.compile(
     r"(?:author|institution|source|publisher|funder|topic|concept|award)ids?|(?:orcid|ror|issnl?)(?:id)?s?"
 )

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import parse_id
 from snapshot_assets.references.citations import LONGEST_CITATION, begins_with_names, parse_citation
 from snapshot_assets.references.entry import LONGEST_LOOSE_TEXT, Entry, entry_from_text, lone_identifier
-from snapshot_assets.references.header import HEADER_WITHIN_ROWS
+from snapshot_assets.references.header import HEADER_WITHIN_ROWS, HeaderRow
 from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number, some
 from snapshot_assets.references.values import DOI, YEAR
 
@@ -25,7 +26,16 @@ _HEADING = re.compile(
     r"(?:(?:full )?(?:references?|citations?)|bibliography|works cited|(?:included )?(?:studies|papers))\W*",
     re.I,
 )
+_LINK_LABELS = re.compile(
+    r"(?:\[?(?:(?:View |PMC free )?[Aa]rticle|CAS|PubMed(?: Central)?|Cross[Rr]ef|Google Scholar|"
+    r"Web of Science|DOI:?|doi:)\]?[ |]{0,9}){1,9}"
+)
+"""What comes along when references are copied from a publisher's page."""
 _BETWEEN_IDENTIFIERS = re.compile(rf"(?:\s|[,;|](?=\W?(?:{DOI}|https?:|doi:|pmid:|W\d+\b)))+(?:OR\s+)?", re.I)
+_END_OF_A_REFERENCE = re.compile(
+    r"^(?:In|Retrieved|Available|Accessed|Epub|Erratum|Comment|Paper presented|Unpublished)\b|://|"
+    r"\d ?[(,:;] ?\d|\d\.?$|\b(?:pp?|vol)\. |\b(?:Press|University|Publish\w+|thesis|dissertation)\b"
+)
 _FINISHED = re.compile(rf"(?:\d\)?\.|(?:https?://|{DOI})\S*[^\s/-]|PMID: ?\d+)$")
 
 
@@ -42,10 +52,21 @@ def list_entries(lines: Iterable[str]) -> list[Entry]:
     return entries
 
 
+def is_in_a_bibliography(header: HeaderRow, lines: Iterable[str]) -> bool:
+    """A word such as "doi:" or "PubMed" that comes after a reference heads no table."""
+    for line in islice(filter(str.strip, lines), HEADER_WITHIN_ROWS):
+        if parse_citation(_BULLET.sub("", line.strip(), count=1)):
+            return True
+        if all(cell.strip() in line for cell in header.cells):
+            break
+    return False
+
+
 def unknown_format(line: str) -> InputError:
     return InputError(
         f"it is text in a format that is not supported. Lines such as “{some([line])}” are neither "
-        f"identifiers nor references, and {NO_HEADER} Or export the references as RIS."
+        f"identifiers nor references. If they are titles, write Title on a line above them. "
+        f"If it is a table, {NO_HEADER} Or export the references as RIS."
     )
 
 
@@ -104,7 +125,7 @@ def _items(lines: Iterable[str]) -> Iterator[str]:
     """Each item on one line, without its number. A reference may be wrapped over several."""
     item, last, number = "", "", None
     for line in lines:
-        if line.startswith("#"):
+        if line.startswith("#") or _LINK_LABELS.fullmatch(line):
             continue
         found = _NUMBER.match(line)
         own = int(found[1] or found[2]) if found else None
@@ -129,16 +150,33 @@ def _goes_on(item: str, last: str, line: str, number: int | None, own: int | Non
         own == 1 or not re.fullmatch(YEAR, str(own)) if number is None else own == number + 1
     ):
         return False
-    if number is not None or re.search(r"(?i)(?:doi|pmid|from|at):$", last):
+    if re.search(r"(?i)(?:(?:doi|pmid|from|at):|doi\.org/)$", last):
         return True
-    if not (begins_with_names(item) or parse_citation(item)):
+    if number is None and not (begins_with_names(item) or parse_citation(item)):
         return False
-    if lone_identifier(line):
+    if lone := lone_identifier(line):
         # Below a reference on one line it may be another study. If not, both entries name the same work.
-        return item != last and line.lower().startswith(("http", "doi")) and not re.search(DOI, item)
+        is_own = line.lower().startswith(("http", "doi")) and not (lone.openalex_id or re.search(DOI, item))
+        return (is_own and item != last) or (number is not None and line.startswith("PMID"))
+    if _reads_as_a_title(line) and _names_its_journal(item):
+        return False
+    if number is not None:
+        return True
     if not re.search(YEAR, item):
         return not (item.endswith(".") and parse_citation(item) and parse_citation(line))
     return not (_FINISHED.search(last) or begins_with_names(line) or parse_citation(line) or line.isdecimal())
+
+
+def _reads_as_a_title(line: str) -> bool:
+    """Rather than as the end of a reference, which has numbers, a link or a publisher's name."""
+    is_wordy = len(re.findall(r"\b[a-z]{4,}", line)) > 1 or len(line.split()) > 7
+    return line[0].isupper() and is_wordy and not _END_OF_A_REFERENCE.search(line)
+
+
+def _names_its_journal(item: str) -> bool:
+    cited = parse_citation(item)
+    after_title = item.partition(cited.title)[2] if cited and cited.year else ""
+    return bool(re.search(r"\w\w.*[\d.]$", after_title))
 
 
 def _is_recognised(entry: Entry) -> bool:

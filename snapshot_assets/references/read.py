@@ -11,7 +11,7 @@ from snapshot_assets.core.text import human_bytes
 from snapshot_assets.references.delimited import delimited_rows
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.header import HEADER_WITHIN_CHARACTERS, find_header, lines_of
-from snapshot_assets.references.lists import list_entries, unquoted
+from snapshot_assets.references.lists import is_in_a_bibliography, list_entries, unquoted
 from snapshot_assets.references.tables import column_entries, header_merit, table_entries
 from snapshot_assets.references.tagged import DIALECTS, tagged_entries
 from snapshot_assets.references.values import NOT_TEXT
@@ -44,7 +44,7 @@ _NOT_SUPPORTED = {
     "a database, such as EndNote's or Zotero's own library": r"\ASQLite format",
     "Parquet": r"\APAR1",
     "compressed (gzip)": r"\A[\x8b‹]",
-    "Scopus's plain text": r"\A\s*Scopus\s*\n\s*EXPORT DATE:",
+    "Scopus's plain text": r"\A\s*Scopus\s*\n\s*EXPORT DATE:.*\n\s*[^\s@]",
     "PubMed's abstract text": (
         r"\A\s*1\. .*(?:\n.+){0,4}\n\n(?!\d+\. )(?s:.{20,20000}?)\n\n(?:(?:DOI|PMCID): .*\n){0,2}PMID: \d+"
     ),
@@ -120,7 +120,8 @@ def entries_of(content: str | bytes, ids: list[str] | None = None) -> list[Entry
         return list(bibtex_entries(text))
     if kind:
         return list(tagged_entries(text, DIALECTS[kind]))
-    if not (header := find_header(text, header_merit)):
+    header = find_header(text, header_merit)
+    if not header or (header_merit(header.cells) <= 2 and is_in_a_bibliography(header, lines_of(text))):
         return list_entries(lines_of(text))
     if sum(bool(cell.strip()) for cell in header.cells) > 1:
         return table_entries(delimited_rows(text, header), header.cells, ids)

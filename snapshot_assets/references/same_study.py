@@ -59,6 +59,11 @@ _ANOTHER_PAPER = re.compile(
     r"^\W*(?:\d\d?|[ivx]+) ?(?:[.:)]|$)"
 )
 _IS_NOTICE = re.compile(r"\b(?:errat|corrigend|correction|retract|addendum|withdraw|concern|vol \d+\W+pg)")
+# MEDLINE ends a study's own title with where its correction or a comment on it appeared.
+_POINTER = re.compile(
+    r"(?<=.)\[(?:see comments?\]|"
+    r"(?:published )?(?:errat\w+|correction|retract\w+|update) (?:appears? )?in\b).*"
+)
 _BRACKETED = re.compile(r"(?<=\w)[\W_]{0,5}\[([^\[\]]*)\][ .]*$")
 _SPELLINGS = (("ae", "e"), ("oe", "e"), ("our", "or"), ("z", "s"), ("ll", "l"))
 _UNSTEADY = re.compile(
@@ -91,6 +96,7 @@ _NO_NAMES = frozenset(
         "de",
     }
 )
+_MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "NULL", "null")
 _OTHER_AUTHORS = re.compile(r"(?: & .*| et al\.)? \((?:-?\d+|n\.d\.)\)$")
 
 
@@ -102,7 +108,7 @@ class Description(NamedTuple):
 
     @classmethod
     def of(cls, title: str | None, year: int | None, author: str | None) -> "Description":
-        return cls(plain_title((title or "")[:LONGEST_TITLE]), year or None, author)
+        return cls(_own_title(title or ""), year or None, author)
 
 
 class Unlike(Enum):
@@ -168,7 +174,7 @@ def other_stems(plain: str) -> set[str]:
 
 def search_words(title: str, *, subtitle: bool) -> str:
     """The words of a title that any record of its work can be expected to have, for a search engine."""
-    plain = plain_title(title[:LONGEST_TITLE])
+    plain = _own_title(title)
     plain = _without_notes(plain)[0]
     if plain.endswith("..."):
         plain = plain.rpartition(" ")[0]
@@ -206,11 +212,18 @@ def _respelt(family: str, names: tuple[str, ...]) -> bool:
 @functools.lru_cache(4096)
 def name_words(author: str) -> tuple[str, ...]:
     """The words of a name, without initials. Empty for a group, which databases credit in different ways."""
-    words = author[:200].partition(",")[0].split()
+    words = [] if author in _MISSING else author[:200].partition(",")[0].split()
+    # Springer runs its authors together, as in "Ilse VargaBen Okoro".
+    words[:0] = re.findall(r"(?<= )(\w*[^\W_A-Z])[A-Z]\w+ ", " ".join(words))[:1]
     spelt = [word for word in words if len(word) > 3 or not word.isupper()]
     plain = plain_title(" ".join(spelt if any(len(word.strip(".")) > 1 for word in spelt) else words))
     names = _words(plain.replace("'", ""))
     return tuple(filterfalse(_NO_NAMES.__contains__, names)) if _GROUP.isdisjoint(names) else ()
+
+
+def _own_title(title: str) -> str:
+    plain = plain_title(title[:LONGEST_TITLE])
+    return _POINTER.sub("", plain) if "[" in plain else plain
 
 
 def _words(plain: str) -> list[str]:

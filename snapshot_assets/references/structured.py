@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -11,12 +12,14 @@ from snapshot_assets.references.entry import Entry, entry_from_record, entry_fro
 from snapshot_assets.references.fields import JSON, XML, field_name
 from snapshot_assets.references.values import NOT_TEXT
 
+_ESCAPED_CONTROL = re.compile(r"&#(?:x0{0,3}1?[0-9a-f]|0{0,3}(?:[12]?\d|3[01]));", re.I)
+"""EndNote writes them, and XML forbids most."""
 _LISTS_OF_RECORDS = ("items", "references", "results")
 _NAMES = ("family", "lastName", "literal", "name", "date-parts", "raw")
 
 
 def xml_entries(text: str) -> list[Entry]:
-    entries, root = [], ""
+    entries, root, text = [], "", _ESCAPED_CONTROL.sub(" ", text)
     try:
         for _, element in ElementTree.iterparse(io.StringIO(text.lstrip())):
             root = element.tag.rpartition("}")[2]

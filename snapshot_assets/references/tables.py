@@ -7,7 +7,7 @@ from itertools import chain, islice
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import parse_id
 from snapshot_assets.references.entry import Entry, entry_from_record, lone_identifier
-from snapshot_assets.references.fields import OTHER_ID_COLUMN, TABLE, field_name
+from snapshot_assets.references.fields import OTHER_ID_COLUMN, TABLE, VOTE_COLUMN, field_name
 from snapshot_assets.references.header import HEADER_WITHIN_ROWS, Row
 from snapshot_assets.references.lists import cell_entries, one_each, separated, unknown_format
 from snapshot_assets.references.values import PLAIN_DOI, YEAR, doi_in, year_in
@@ -17,6 +17,7 @@ _NAMING = (*IDENTIFYING, "title", "citation")
 _TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|sum)\b(?:[\W\d]|\bn\b)*", re.IGNORECASE)
 _PLAIN_ID = re.compile(r"(?:W|https://openalex\.org/[A-Z])\d+")
 """Without its address, only a work's ID is told from a table's own labels, such as S1."""
+_OF_ANOTHER_WORK = re.compile(r"book|journal|data|parent|related|notice|retraction|correction|errat")
 _HEADS_A_TABLE = re.compile(r"(?i)(?:^|\0)\s*(?:doi|pmid|pubmed ?id)\s*(?:\0|$)")
 
 Columns = dict[int, str]
@@ -38,7 +39,9 @@ def columns_of(header: Row) -> Columns:
         like = [
             place
             for place, cell in enumerate(header)
-            if word in names[place] and re.fullmatch(rf"(?i)\D*(?<![a-z]){word}(?![a-z])\D*", cell)
+            if word in names[place]
+            and not _OF_ANOTHER_WORK.search(names[place])
+            and re.fullmatch(rf"(?i)\D*(?<![a-z]){word}(?![a-z])\D*", cell)
         ]
         if word not in _roles(columns) and len(like) == 1 and columns:
             columns[like[0]] = word
@@ -63,7 +66,7 @@ def table_entries(rows: Iterable[Row], header: Row, ids: list[str] | None = None
     if is_legend(top):
         return list(_by_field(chain(top, rows)))
     entries: list[Entry] = []
-    names, columns, below_header = _filled(header), columns_of(header), False
+    names, columns, below_header = _filled(header), _read_columns(header, top), False
     plain = _plain_ids(columns)
     for number, row in enumerate(chain(top, rows), 1):
         cells_with_ids = (row[place] for place, pattern in plain if pattern.fullmatch(row[place]))
@@ -73,7 +76,7 @@ def table_entries(rows: Iterable[Row], header: Row, ids: list[str] | None = None
         if not (cells := _filled(row)):
             continue
         if cells == names or _begins_a_table(row):
-            header, columns, below_header = row, columns_of(row), True
+            header, columns, below_header = row, _read_columns(row, top), True
             plain = _plain_ids(columns)
         elif not below_header:  # a title is no entry, but an identifier is one wherever it stands
             entries += filter(None, map(lone_identifier, cells))
@@ -101,6 +104,17 @@ def column_entries(cells: Iterable[str], heading: str) -> list[Entry]:
     if role in ("link", "citation"):
         return above + (one_each(items) if all(" " not in item for item in items) else cell_entries(items))
     return above + [_entry([item], {0: name}, item) for item in items]
+
+
+def _read_columns(header: Row, top: Sequence[Row]) -> Columns:
+    """With those that may hold decisions, and without a `Label` or `Included` that holds other numbers."""
+    votes = {place: "vote" for place, cell in enumerate(header) if VOTE_COLUMN.search(field_name(cell))}
+    return {
+        place: name
+        for place, name in (votes | columns_of(header)).items()
+        if name not in ("label", "included")
+        or not any(re.fullmatch(r"[2-9]|\d\d+", row[place]) for row in top if len(row) == len(header))
+    }
 
 
 def _entry(row: Row, columns: Columns, first_cell: str) -> Entry:

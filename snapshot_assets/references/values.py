@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 from urllib.parse import unquote
 
@@ -38,11 +38,17 @@ _PMID_IN_LINK = re.compile(
 )
 _LABELLED_DOI = re.compile(rf"(?:\bdoi[: ]\s?|doi\.org/)({DOI}\S+)", re.I)
 _OTHER_PAPERS = re.compile(
-    r"\b(?:erratum|comment|update|retraction|republished|reprint) (?:in|on|of|for):", re.I
+    r"\b(?:erratum|comment|update|retraction|republished|reprint) (?:in|on|of|for):.*?(?=\bPMID|$)"
+    r"| ?\[(?:published correction appears|retracted) in\b[^\[\]]*\]",
+    re.I,
 )
-_DECISIONS: dict[str, Decision] = {
-    **dict.fromkeys(("include", "included", "relevant", "yes", "y", "true", "1"), "include"),
-    **dict.fromkeys(("exclude", "excluded", "irrelevant", "no", "n", "false", "0"), "exclude"),
+_VERDICT = re.compile(
+    r"(?P<exclude>excl(?:uded?)?|irrelevant|not (?:relevant|included?))\b(?!\?|/| or )"
+    r"|(?P<include>incl(?:uded?)?|relevant)(?=\.?$|\s*[:;,(]|\s+[-–])"
+)
+_ANSWERS: dict[str, Decision] = {
+    **dict.fromkeys(("yes", "y", "true", "1"), "include"),
+    **dict.fromkeys(("no", "n", "false", "0"), "exclude"),
 }
 
 
@@ -75,6 +81,8 @@ def doi_in_url(url: str) -> str | None:
     doi = _PAGE_OF_A_DOI.sub("", found[1]).rstrip("/") if found else ""
     if doi.startswith("10.1101/"):  # bioRxiv and medRxiv add the version
         doi = re.sub(r"v\d+$", "", doi)
+    if doi.startswith("10.1093/") and "oup" in url:  # Oxford adds its own number of the article
+        doi = re.sub(r"/\d{6,}(?:/.*)?$", "", doi)
     # The Cochrane Library gives each of its records of other people's trials an address like a DOI's.
     return doi if doi_candidates(doi) and not doi.startswith("10.1002/central/") else None
 
@@ -93,11 +101,25 @@ def marked_pmid(text: str) -> str | None:
     return str(pmid) if pmid else None
 
 
+def without_other_papers(reference: str) -> str:
+    """PubMed adds where a correction or a comment appeared, with its year and its DOI."""
+    return _OTHER_PAPERS.sub("", reference)
+
+
 def labelled_identifiers(text: str) -> tuple[str | None, str | None]:
     """The DOI and the PMID that a reference gives as its own. One in its title comes before them."""
-    dois = _LABELLED_DOI.findall(_OTHER_PAPERS.split(text, maxsplit=1)[0])
+    dois = _LABELLED_DOI.findall(without_other_papers(text))
     pmid = re.search(_PMID_LABEL, text, re.I)
     return (doi_in(without_punctuation(dois[-1])) if dois else None), (pmid_in(pmid[1]) if pmid else None)
+
+
+def words_in(text: str) -> str:
+    """A title or a name on one line, mended if UTF-8 was once read as Windows-1252, as spreadsheets do."""
+    if not text.isascii():
+        from ftfy import fix_encoding
+
+        text = fix_encoding(text)
+    return " ".join(text.split())
 
 
 def year_in(text: str) -> int | None:
@@ -108,7 +130,7 @@ def year_in(text: str) -> int | None:
 def first_author(authors: str) -> str | None:
     """Up to the first comma, which leaves either a family name or a whole name."""
     first = re.split(r"[,;|\n&…]| and | et al\b", authors[:300].lstrip("[ "), maxsplit=1)[0]
-    return " ".join(first.strip("'\"[] ").split()) or None
+    return words_in(first).strip("'\"[] ") or None
 
 
 def word_count(words: Sequence[str]) -> int:
@@ -116,19 +138,29 @@ def word_count(words: Sequence[str]) -> int:
     return sum(max(1, len(word) // 2) if word[-1] >= "\u0e00" else 1 for word in words)
 
 
+def verdict_in(text: str) -> Decision | None:
+    """From a cell that says so in words, such as `Include` or `exclude (wrong population)`."""
+    found = _VERDICT.match(unicodedata.normalize("NFKC", text[:100]).lower())
+    return ("include" if found["include"] else "exclude") if found else None
+
+
 def decision_in(text: str) -> Decision | None:
-    """From a cell such as `Include`, `1` or `exclude (wrong population)`."""
-    word = re.split(
-        r"\s*[:;,(]|\s+[-–]", plain_number(unicodedata.normalize("NFKC", text).lower()), maxsplit=1
-    )[0]
-    return _DECISIONS.get(word.strip(" ."))
+    """From a cell that is meant for one, where `yes` and `1` will do too."""
+    word = re.split(r"\s*[:;,(]|\s+[-–]", plain_number(text.lower()), maxsplit=1)[0]
+    return verdict_in(text) or _ANSWERS.get(word.strip(" ."))
+
+
+def agreed(votes: Iterable[Decision | None]) -> Decision:
+    """Screeners who disagree have not decided."""
+    different = set(votes)
+    return (different.pop() if len(different) == 1 else None) or "undecided"
 
 
 def noted_decision(notes: str) -> Decision | None:
-    """What ASReview or Rayyan wrote among the notes. Screeners who disagree have not decided."""
+    """What ASReview or Rayyan wrote among the notes."""
     if found := re.search(r"ASReview_(relevant|irrelevant|not_seen)", notes):
-        return _DECISIONS.get(found[1], "undecided")
-    if found := re.search(r"RAYYAN-INCLUSION: ?([^}|]*)", notes):
-        votes = set(re.findall(r"(?:=>|=&gt;|:) ?\W{0,3}(\w+)", found[1].replace("&quot;", "").lower()))
-        return _DECISIONS.get(votes.pop(), "undecided") if len(votes) == 1 else "undecided"
+        return verdict_in(found[1]) or "undecided"
+    if found := re.search(r"(?:RAYYAN-INCLUSION: ?|^(?=\{.{1,200}=>))([^}|]*)", notes):
+        votes = re.findall(r"(?:=>|=&gt;|:) ?\W{0,3}(\w+)", found[1].replace("&quot;", ""))
+        return agreed(map(decision_in, votes))
     return None

@@ -66,7 +66,8 @@ def assemble(
         pq.write_table(walked.indirect.links, folder / layout.INDIRECT, compression="zstd")
     if options.keep_intermediates:
         _write_walk(folder / layout.INTERMEDIATES, walked.nodes)
-    retracted = source.facts(walked.nodes.ids)["is_retracted"].fill_null(False).to_numpy()
+    flags = source.facts(walked.nodes.ids)["is_retracted"]
+    retracted, checked = flags.fill_null(False).to_numpy(), flags.null_count < len(flags)
     lacks_abstracts = "abstract" not in records.schema.names
     Provenance(
         **msgspec.structs.asdict(question),
@@ -81,8 +82,8 @@ def assemble(
         per_round=walked.rounds(raw_links),
         indirect_found=walked.indirect.counts if walked.indirect else Indirect(),
         met_before=walked.met_before,
-        retracted=tuple(work_urls(walked.nodes.ids[retracted]).to_pylist()),
-        retracted_candidates=int((retracted & walked.nodes.candidates).sum()),
+        retracted=tuple(work_urls(walked.nodes.ids[retracted]).to_pylist()) if checked else None,
+        retracted_candidates=int((retracted & walked.nodes.candidates).sum()) if checked else None,
         lacks_abstracts=lacks_abstracts,
         stopped=walked.stopped,
         earlier=earlier,

@@ -251,3 +251,97 @@ def test_each_kind_of_real_export_is_right_in_python_snowball_and_extract(real_d
     with (tmp_path / "out" / "keypapers.csv").open(encoding="utf-8") as file:
         listed = [(row["file"], row["id"]) for row in csv.DictReader(file)]
     assert listed == [(name, url) for name, urls in wanted.items() for url in urls]
+
+
+def test_scopus_heads_its_bibtex_as_it_heads_its_plain_text(read):
+    head = "Scopus\nEXPORT DATE: 1 May 2024\n\n"
+    assert [e.doi for e in read(head + "@ARTICLE{Varga2019,\n\tdoi = {10.1234/a}\n}\n")] == ["10.1234/a"]
+    with pytest.raises(InputError, match="Scopus's plain text"):
+        read(f"{head}Varga I.\n{MOSS}\n")
+
+
+def test_one_stray_byte_or_a_pass_through_the_wrong_encoding_spoils_no_title_or_name(read):
+    text = "Title,Authors\n“TNF-α” à Zürich,Černý\n"
+    for content in (text.encode() + b"Caf\xe9,Ng\n", text.encode().decode("latin-1").encode()):
+        assert facts(read(content))[0] == ("“TNF-α” à Zürich", None, "Černý", None, None)
+
+
+@pytest.mark.parametrize(
+    "below", ["Tidal ponds and their newts: a cohort study", "10.1234/other", "https://openalex.org/W12"]
+)
+@pytest.mark.parametrize(
+    "reference",
+    [
+        f"Varga, I. (2019). {MOSS}. Roofs.",
+        f"Varga I, Okoro B. {MOSS}. Roofs 2019;3:1-9",
+        f"1. Varga I, Okoro B. {MOSS}. Roofs. 2019;3:1-9.",
+    ],
+)
+def test_a_whole_reference_does_not_swallow_the_study_below_it(read, reference, below):
+    first, second = read(f"{reference}\n{below}\n")
+    assert (first.has_identifier, second.input) == (False, below)
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "decisions"),
+    [
+        ("Decision (include/exclude)", ["Include", "exclude wrong design"], ["include", "exclude"]),
+        ("Status", ["Included", "Not relevant", "Published"], ["include", "exclude", "undecided"]),
+        ("Reviewer 1,Reviewer 2", ["incl.,include", "include,exclude"], ["include", "undecided"]),
+        ("decision,decision", ["include,exclude", ",exclude"], ["undecided", "exclude"]),
+        ("decision,Final decision", ["include,exclude", "include,"], ["exclude", "include"]),
+        ("RAYYAN-INCLUSION", ['{"A"=>"Included"}', '{"A"=>"Excluded"}'], ["include", "exclude"]),
+        ("Label,Screened", ["1,yes", "2,no"], [None, None]),
+    ],
+)
+def test_decisions_are_found_under_the_headings_that_people_give_them(read, columns, rows, decisions):
+    text = f"DOI,{columns}\n" + "".join(f"10.1234/{n},{row}\n" for n, row in enumerate(rows))
+    assert [entry.decision for entry in read(text)] == decisions
+
+
+def test_links_in_markdown_and_to_oxford_journals(read):
+    links = "- [Moss](https://pubmed.ncbi.nlm.nih.gov/31234567/)\n"
+    links += "https://academic.oup.com/roofs/article/doi/10.1093/roofs/abc001/3064012\n"
+    assert [entry.pmid or entry.doi for entry in read(links)] == ["31234567", "10.1093/roofs/abc001"]
+
+
+def test_a_list_of_bare_titles_is_told_what_it_lacks(read):
+    titles = f"{MOSS}\nTidal ponds and their newts\nLichens that predict the rain\n"
+    with pytest.raises(InputError, match="write Title on a line above them"):
+        read(titles)
+    assert len(read(f"Title\n{titles}")) == 3
+
+
+@pytest.mark.parametrize(
+    "end", ["\ndoi:\n10.1234/a", " Online, doi:\n10.1234/a", "\n\nArticle\n\nPubMed\n\nGoogle Scholar\n"]
+)
+def test_a_word_in_a_bibliography_is_no_header(read, end):
+    text = f"Varga I. {MOSS}. Roofs. 2019;3:1-9.\nOkoro B. Newts of tidal ponds. Ponds. 2020;1:2-3.{end}\n"
+    entries = read(f"{text}Lind C. Lichens that predict the rain. Roofs. 2021;4:5-6.\n")
+    assert [entry.year for entry in entries if entry.title] == [2019, 2020, 2021]
+    assert all(entry.title or entry.doi for entry in entries)
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        f"Varga I. {MOSS} [published correction appears in Roofs. 2022;6. doi: 10.1234/fix]. Roofs. 2019;3",
+        f"Varga I. {MOSS}. Roofs. 2019;3:1. Erratum in: Roofs. 2022;6:1. doi: 10.1234/fix. PMID: 31234567.",
+    ],
+)
+def test_a_reference_does_not_take_the_doi_or_the_year_of_its_correction(reference):
+    pmid = "31234567" if "PMID" in reference else None
+    assert facts([entry_from_text(reference)]) == [(MOSS, 2019, "Varga I.", None, pmid)]
+
+
+def test_the_doi_of_a_book_is_not_that_of_its_chapter(read):
+    assert read(f"Title,Book DOI\n{MOSS},10.1234/book\n")[0].doi is None
+
+
+def test_a_handle_or_an_escaped_control_character_in_an_abstract_costs_nothing(read):
+    bibtex = (
+        f"@article{{a,\n title = {{{MOSS}}},\n abstract = {{By\n  @roofs (n = 3).}},\n doi = {{10.1/a}}\n}}"
+    )
+    assert facts(read(bibtex)) == [(MOSS, None, None, "10.1/a", None)]
+    xml = f"<xml><record><titles><title>{MOSS}</title></titles><abstract>&#x2;&#11;</abstract></record></xml>"
+    assert read(xml)[0].title == MOSS

@@ -138,3 +138,22 @@ def test_a_search_leaves_out_the_words_that_databases_spell_differently():
     title = "The TNF-α of Müller's moss on slate roofs: a randomised trial [German]"
     assert search_words(title, subtitle=True) == "tnf of moss on slate roofs trial"
     assert search_words(title, subtitle=False) == "tnf of moss on slate roofs"
+
+
+@pytest.mark.parametrize(
+    "pointer",
+    [
+        ".[Erratum appears in Roofs. 2020 May;4(2):9 Note: Vraga, I [corrected to Varga, I]; PMID: 1]",
+        ". [Review] [41 refs][Retraction in Roofs. 2021;5:1]",
+        " [published correction appears in Roofs. 2020;4:9]",
+        ".[see comment]",
+    ],
+)
+def test_a_pointer_to_a_notice_does_not_make_the_study_a_notice(pointer):
+    works = (MOSS, 2019, "Ilse Varga"), (MOSS, 2019, "Ilse Varga", "erratum")
+    assert match((MOSS + pointer, 2019, "Varga"), *works).works == [1]
+
+
+@pytest.mark.parametrize("author", ["NA", "N/A", "nan", "Ilse VargaBen OkoroCara Lind"])
+def test_a_missing_value_or_names_run_together_are_not_another_author(author):
+    assert match((MOSS, 2019, author), (MOSS, 2019, "Ilse Varga")).works == [1]

@@ -133,3 +133,10 @@ def test_a_nul_in_a_file_of_candidates_and_a_line_of_brackets(small, tmp_path):
     (tmp_path / "keypapers.txt").write_text("10.1000/w1" + ")" * 400_000)
     given = {"keypapers": tmp_path / "keypapers.txt", "exclude": tmp_path / "candidates.csv"}
     assert screened(sa.snowball(**given, snapshot=small, output=tmp_path / "out", review=False).output) == [3]
+
+
+def test_records_without_the_flag_are_not_checked_for_retractions(searcher):
+    records = [{k: v for k, v in one.items() if k != "is_retracted"} for one in (work(1, [2]), work(2))]
+    report = searcher(records)("W1", review=True)
+    assert report.figures()["Retracted keypapers"] == report.figures()["Of those, retracted"] == "not checked"
+    assert "Retractions were not checked." in (report.output / "report.html").read_text()

@@ -134,7 +134,9 @@ def test_the_next_iteration_inherits_and_accounts_for_every_record(api, first, t
     ]
 
 
-def test_a_living_update_offers_only_what_is_new_and_announces_a_retraction(api, first, tmp_path):
+def test_a_living_update_offers_only_what_is_new_and_announces_a_retraction(api, search, tmp_path):
+    api.serve([work(1, is_retracted=False), *CHAIN[1:]])
+    first = search(from_year=2000)
     api.serve([work(1, is_pulled=True), *CHAIN[1:], work(20, [1]), work(21, [1], publication_year=1991)])
     report = sa.snowball(continue_from=first, output=tmp_path / "update")
 
