@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -257,24 +257,40 @@ def _share_with_older(root: Root, folders: list[str], indexed: list[Indexed]) ->
 
 
 def _name(newest: Contents, added: dict[str, DatasetContents]) -> str:
-    """The date that works moved to, or else the latest that any dataset did."""
+    """The date that works moved to, or else the latest that any dataset moved ahead to."""
     before = {name: found.release for name, found in newest.datasets.items()}
     moved = {name: found.release for name, found in added.items() if found.release != before.get(name)}
-    return _as_name(moved.get("works") or max([newest.name, *moved.values()]))
+    ahead = [release for name, release in moved.items() if not _catches_up(newest, name, release)]
+    return _as_name(moved.get("works") or max([newest.name, *ahead]))
 
 
-def _as_name(date: str) -> str:
+def _catches_up(newest: Contents, dataset: str, release: str) -> bool:
+    """Whether a dataset joins the newest release, by coming nearer to its date or by being new to the root.
+
+    The manifests of one quarter can be days apart, and must not use up the releases that are kept.
+    """
+    if dataset not in newest.datasets:
+        return bool(newest.name)
+    try:
+        texts = (newest.name, newest.datasets[dataset].release, release)
+        goal, old, new = (date.fromisoformat(text[:10]) for text in texts)
+    except ValueError:
+        return False
+    return abs(new - goal) < abs(old - goal)
+
+
+def _as_name(release: str) -> str:
     """A manifest's date is text from elsewhere, and becomes part of a folder's name."""
-    return re.sub(r"[^0-9A-Za-z_-]", "-", date[:40])
+    return re.sub(r"[^0-9A-Za-z_-]", "-", release[:40])
 
 
 def _with(pointer: Pointer, new: Contents, newest: Contents) -> Pointer:
     """A publication replaces an earlier one of its name, and one that only ran ahead of its works."""
-    works = newest.datasets.get("works")
-    ran_ahead = works is not None and newest.name > new.name > works.release
+    works = new.datasets.get("works")
+    ran_ahead = works is not None and _catches_up(newest, "works", works.release)
     replaced = {new.name, newest.name} if ran_ahead else {new.name}
     folders = [*(name for name in pointer.kept if name_of(name) not in replaced), new.folder_name]
-    if new.name == pointer.declined and pointer.current in folders:
+    if pointer.declined in (new.name, works.release if works else new.name) and pointer.current in folders:
         return Pointer(current=pointer.current, kept=folders, declined=pointer.declined)
     declined = pointer.declined if new.name == name_of(pointer.current) else None
     return Pointer(current=new.folder_name, kept=folders, declined=declined)

@@ -297,3 +297,31 @@ def test_an_old_file_left_by_a_sync_gives_no_duplicate_and_no_stale_citation(a, 
     assert any(GONE in warning for warning in done["warnings"])
     assert answers(a) == fresh["b"]
     assert survey(Root.at(a), ["works"])[0].departed == ()
+
+
+@pytest.mark.parametrize("order", [("works", "sources", "publishers"), ("publishers", "sources", "works")])
+def test_datasets_of_one_quarter_make_one_release_whatever_their_days_and_order(root, order):
+    def publish(dataset, month):
+        day, letter = {"publishers": (1, "P"), "works": (2, "W"), "sources": (3, "S")}[dataset]
+        records = [{"id": f"https://openalex.org/{letter}1"}]
+        write_dataset(root, {part(): records}, dataset, date=f"2026-{month}-0{day}")
+
+    for dataset in order:
+        publish(dataset, "01")
+    assert sa.run_all(root, keep=2).ok
+    for dataset in order:
+        publish(dataset, "04")
+        assert sa.run_all(root).ok
+    kept = [(one.name, {date[:7] for date in one.datasets.values()}) for one in sa.releases(root).releases]
+    assert kept == [("2026-01-02", {"2026-01"}), ("2026-04-02", {"2026-04"})]
+
+
+def test_another_dataset_s_next_release_does_not_undo_a_rollback(root):
+    def publish(dataset, date):
+        write_dataset(root, {part(): [{"id": f"https://openalex.org/{dataset[0].upper()}1"}]}, dataset, date)
+        return sa.run_all(root, keep=2).release
+
+    publish("works", "2026-01-01"), publish("sources", "2026-01-01"), publish("works", "2026-04-01")
+    sa.releases(root, use="2026-01-01")
+    assert publish("sources", "2026-07-01") == "2026-01-01"
+    assert publish("works", "2026-07-01") == "2026-07-01"
