@@ -11,7 +11,7 @@ from snapshot_assets.mirror.logs import LogPlan
 from snapshot_assets.mirror.raw_files import remove_raw
 from snapshot_assets.source.manifest import MANIFEST_NAMES, SourceFile, read_manifest
 from snapshot_assets.source.offers import Offer
-from snapshot_assets.source.store import TAIL_BYTES, Entry, Store, is_etag
+from snapshot_assets.source.store import TAIL_BYTES, FileVersion, Store, is_etag
 from snapshot_assets.source.transfer import CONNECTIONS, hash_from
 from snapshot_assets.state.causes import Cause
 from snapshot_assets.state.downloads import (
@@ -92,7 +92,7 @@ def plan_dataset(before: DatasetState, offer: Offer, store: Store) -> Plan:
             if path not in flaws:
                 doubtful[path] = own
             elif file.state is not State.MISSING:
-                held[path] = Entry(own.fingerprint.size, own.version)
+                held[path] = FileVersion(own.fingerprint.size, own.version)
 
     def recognise(path: str) -> tuple[str, bool]:
         return path, _same_content(store, offer.key(path), wanted[path], doubtful[path])
@@ -138,7 +138,7 @@ def _own_version(file: FileState, stamp: Stamp | None) -> Stamp | None:
     return Stamp(version="", fingerprint=file.receipt.source) if file.receipt else None
 
 
-def _same_content(store: Store, key: str, entry: Entry, own: Stamp) -> bool:
+def _same_content(store: Store, key: str, entry: FileVersion, own: Stamp) -> bool:
     """For a file of the same size, whose version at the source is not the stamped one."""
     if own.by_ranges or (is_etag(entry.version) and is_etag(own.version)):
         return False

@@ -10,7 +10,7 @@ from snapshot_assets.core.paths import Root
 from snapshot_assets.core.progress import Advance
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.ranges import RangeFile
-from snapshot_assets.source.store import Entry, MovedError, Store
+from snapshot_assets.source.store import FileVersion, MovedError, Store
 from snapshot_assets.source.transfer import fetch, unfinished_path
 from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.downloads import Ledger, Stamp, read_ledger, read_stamp, stamp_folder, write_stamp
@@ -21,7 +21,7 @@ from snapshot_assets.state.survey import FileState
 TRY_LATER = "It is damaged at the source, or a release is being published: try again later."
 
 
-def _wanted(file: FileState, ledger: Ledger | None) -> tuple[str, Entry]:
+def _wanted(file: FileState, ledger: Ledger | None) -> tuple[str, FileVersion]:
     """The file's key at the source, and the version that the ledger names."""
     source = file.source
     entry = ledger.files.get(source.path) if ledger else None
@@ -81,7 +81,7 @@ def _after_move(file: FileState, error: MovedError) -> str:
     return problem
 
 
-def _retract_receipt(file: FileState, entry: Entry, whole_hash: str) -> None:
+def _retract_receipt(file: FileState, entry: FileVersion, whole_hash: str) -> None:
     """Before the raw file is replaced, stop its receipt from vouching for other content than it saw."""
     if file.receipt is None:
         return

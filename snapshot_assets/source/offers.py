@@ -19,7 +19,7 @@ from snapshot_assets.source.manifest import (
     release_of,
     require_manifest_size,
 )
-from snapshot_assets.source.store import Entry, MovedError, Store
+from snapshot_assets.source.store import FileVersion, MovedError, Store
 from snapshot_assets.source.transfer import CONNECTIONS, read_from
 
 # The public bucket has data/, a root has snapshot/data/, and the paid copies start at jsonl/ and parquet/.
@@ -36,9 +36,9 @@ class Offer:
     dataset: str
     layout: Layout
     base: str
-    entries: dict[str, Entry]
+    entries: dict[str, FileVersion]
     """Below the dataset's folder."""
-    logs: dict[str, Entry]
+    logs: dict[str, FileVersion]
     """Below the base."""
     manifest_name: str
     manifest_text: bytes
@@ -187,7 +187,7 @@ def read_offer(store: Store, base: str, dataset: str, layout: Layout, has_merges
     return Offer(dataset, layout, base, entries, logs, name, text, manifest, bool(published))
 
 
-def _read_manifest(store: Store, key: str, entry: Entry) -> bytes:
+def _read_manifest(store: Store, key: str, entry: FileVersion) -> bytes:
     require_manifest_size(store.address(key), entry.size)
     try:
         return b"".join(read_from(store, key, entry))
@@ -195,7 +195,7 @@ def _read_manifest(store: Store, key: str, entry: Entry) -> bytes:
         raise ServiceError(f"{store.address(key)} changed while it was read. Try again.") from None
 
 
-def _manifest_of_listing(folder: str, layout: Layout, entries: dict[str, Entry]) -> bytes:
+def _manifest_of_listing(folder: str, layout: Layout, entries: dict[str, FileVersion]) -> bytes:
     """With a manifest of its own, the mirror knows what it still lacks."""
     files = [
         {"url": f"data/{folder}{path}", "meta": {"content_length": entry.size}}

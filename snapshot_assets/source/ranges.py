@@ -10,7 +10,7 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from snapshot_assets.source.store import TAIL_BYTES, Entry, Store
+from snapshot_assets.source.store import TAIL_BYTES, FileVersion, Store
 from snapshot_assets.source.transfer import CONNECTIONS, read_from
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class RangeFile(io.RawIOBase):
     So memory does not grow with a row group, and a kill leaves nothing behind.
     """
 
-    def __init__(self, store: Store, key: str, entry: Entry, scratch: Path) -> None:
+    def __init__(self, store: Store, key: str, entry: FileVersion, scratch: Path) -> None:
         self._store, self._key, self._entry, self._scratch = store, key, entry, scratch
         self.size, self.fetched_bytes, self._position = entry.size, 0, 0
         self.failure: Exception | None = None

@@ -12,7 +12,7 @@ from botocore.parsers import ResponseParserError
 
 from snapshot_assets.core.errors import InputError, ServiceError
 from snapshot_assets.core.remedies import option
-from snapshot_assets.source.store import CHUNK_BYTES, DroppedError, Entry, MovedError, UnansweredError
+from snapshot_assets.source.store import CHUNK_BYTES, DroppedError, FileVersion, MovedError, UnansweredError
 
 CONNECT_SECONDS = 10
 SILENT_SECONDS = 30
@@ -62,10 +62,10 @@ class S3Store:
             names |= {found["Key"][skip:] for found in page.get("Contents", ())}
         return names - {""}
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, FileVersion]:
         skip = len(self.prefix + folder)
         return {
-            found["Key"][skip:]: Entry(found["Size"], _quoted(found["ETag"]))
+            found["Key"][skip:]: FileVersion(found["Size"], _quoted(found["ETag"]))
             for page in self._pages(folder)
             for found in page.get("Contents", ())
         }
@@ -75,7 +75,7 @@ class S3Store:
             paginator = self.client.get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self.bucket, Prefix=self.prefix + folder, **options)
 
-    def read(self, key: str, entry: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def read(self, key: str, entry: FileVersion, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         rest = {"Range": f"bytes={start}-{end - 1 if end else ''}"} if start or end else {}
         size = (end or entry.size) - start
         with self._explained(key):

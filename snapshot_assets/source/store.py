@@ -16,7 +16,7 @@ TAIL_BYTES = 64 << 10
 """The end of a file, which holds the CRC of a gz and the footer of Parquet."""
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True):
+class FileVersion(msgspec.Struct, frozen=True, array_like=True):
     """One version of a file at the source."""
 
     size: int
@@ -55,10 +55,10 @@ class Store(Protocol):
     def children(self, folder: str) -> set[str]:
         """The names directly in a folder. Those of folders end with a slash."""
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, FileVersion]:
         """Every file below a folder, by relative path."""
 
-    def read(self, key: str, entry: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def read(self, key: str, entry: FileVersion, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """The bytes of exactly this version, from `start` up to `end` or the last."""
 
 
@@ -78,7 +78,7 @@ class FolderStore:
         except (FileNotFoundError, NotADirectoryError):
             return set()
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, FileVersion]:
         top = self.path / folder
         found = {}
         for path in files_below(top, ""):
@@ -88,7 +88,7 @@ class FolderStore:
                 continue
         return found
 
-    def read(self, key: str, entry: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def read(self, key: str, entry: FileVersion, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         path = self.path / key
         try:
             with path.open("rb", buffering=0) as file:
@@ -104,6 +104,6 @@ class FolderStore:
             raise MovedError(str(path)) from None
 
 
-def _entry(stat: os.stat_result) -> Entry:
+def _entry(stat: os.stat_result) -> FileVersion:
     # Copying tools restore the time of modification, but cannot set the time of change.
-    return Entry(stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}")
+    return FileVersion(stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}")

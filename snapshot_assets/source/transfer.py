@@ -8,7 +8,14 @@ import xxhash
 from snapshot_assets.core.errors import DISK_FULL
 from snapshot_assets.core.files import remove_partials
 from snapshot_assets.core.progress import Advance
-from snapshot_assets.source.store import CHUNK_BYTES, DroppedError, Entry, MovedError, Store, UnansweredError
+from snapshot_assets.source.store import (
+    CHUNK_BYTES,
+    DroppedError,
+    FileVersion,
+    MovedError,
+    Store,
+    UnansweredError,
+)
 
 CONNECTIONS = 8
 
@@ -17,7 +24,7 @@ FRUITLESS_ATTEMPTS = 3
 
 
 def read_from(
-    store: Store, key: str, entry: Entry, start: int = 0, end: int | None = None
+    store: Store, key: str, entry: FileVersion, start: int = 0, end: int | None = None
 ) -> Iterator[bytes]:
     """A file from `start` up to `end` or its own. After a dropped connection, it goes on where it stopped."""
     fruitless, stop = 0, entry.size if end is None else end
@@ -37,7 +44,7 @@ def read_from(
                 raise UnansweredError(f"{error}. Try again to resume.") from None
 
 
-def hash_from(store: Store, key: str, entry: Entry, start: int = 0) -> str | None:
+def hash_from(store: Store, key: str, entry: FileVersion, start: int = 0) -> str | None:
     """The hash of the rest of a file, unless that version has gone."""
     digest = xxhash.xxh3_128()
     try:
@@ -48,12 +55,12 @@ def hash_from(store: Store, key: str, entry: Entry, start: int = 0) -> str | Non
     return digest.hexdigest()
 
 
-def unfinished_path(target: Path, entry: Entry) -> Path:
+def unfinished_path(target: Path, entry: FileVersion) -> Path:
     """The name holds the version, so the start of one version is never continued with another."""
     return target.with_name(f".{target.name}.{xxhash.xxh3_64_hexdigest(entry.version.encode())}.partial")
 
 
-def fetch(store: Store, key: str, entry: Entry, target: Path, advance: Advance | None = None) -> str:
+def fetch(store: Store, key: str, entry: FileVersion, target: Path, advance: Advance | None = None) -> str:
     """Fill `unfinished_path(target, entry)`, keeping what an earlier attempt got. Returns its hash."""
     partial = unfinished_path(target, entry)
     partial.parent.mkdir(parents=True, exist_ok=True)

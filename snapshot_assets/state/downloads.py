@@ -13,7 +13,7 @@ from snapshot_assets.core.files import decode_json, require_format, write_json
 from snapshot_assets.core.paths import Root
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.source.manifest import SourceFile
-from snapshot_assets.source.store import Entry
+from snapshot_assets.source.store import FileVersion
 from snapshot_assets.state.receipts import Fingerprint
 
 FORMAT = 2
@@ -49,7 +49,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
     base: str
     """The source's folder that answers to `snapshot/data/`."""
     manifest_hash: str
-    files: dict[str, Entry]
+    files: dict[str, FileVersion]
     flaws: dict[str, str] = {}
     """Why a listed file cannot be fetched."""
     logs: tuple[str, ...] = ()
