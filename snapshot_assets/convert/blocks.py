@@ -20,7 +20,13 @@ from snapshot_assets.convert.dates import typed_dates
 from snapshot_assets.convert.recast import as_records, recast
 from snapshot_assets.convert.schema import arrow_schema, arrow_type
 from snapshot_assets.convert.shapes import EXTRA, INDEX, Columns, Shape, narrow, narrowed_objects
-from snapshot_assets.convert.strict_json import ArrowReader, Reader, RefusedLinesError, Span, parse_fitting
+from snapshot_assets.convert.strict_json import (
+    ArrowReader,
+    JsonReader,
+    RefusedLinesError,
+    Span,
+    parse_fitting,
+)
 from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 
 Arrays = dict[str, pa.Array]
@@ -74,11 +80,11 @@ class Converter:
         self._counting = threading.Lock()
 
     @cached_property
-    def _mended_reader(self) -> Reader:
+    def _mended_reader(self) -> JsonReader:
         return strict_reader(pa.schema(arrow_type(self._parsed)), self._compiled, self._narrowed)
 
     @cached_property
-    def _clean_reader(self) -> Reader | None:
+    def _clean_reader(self) -> JsonReader | None:
         """None where every line must go through the mender."""
         # A `json` column that is not lifted out must be refused, even where it holds text.
         schema = pa.schema(arrow_type(_refusing_json(self._parsed)))
@@ -141,7 +147,9 @@ class Converter:
             arrays[name] = pa.nulls(len(batch), self._types[name])
         return self._finish(arrays, odd)
 
-    def _read_clean(self, reader: Reader, block: bytes, spans: list[Span]) -> tuple[Arrays, Abstracts | None]:
+    def _read_clean(
+        self, reader: JsonReader, block: bytes, spans: list[Span]
+    ) -> tuple[Arrays, Abstracts | None]:
         holes, abstracts = _lift_abstracts(block, spans) if self._has_index else ([], None)
         table = reader.read(block, holes)
         if len(table) != len(spans):

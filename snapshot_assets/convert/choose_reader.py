@@ -5,7 +5,7 @@ from importlib import import_module
 
 import pyarrow as pa
 
-from snapshot_assets.convert.strict_json import ArrowReader, Reader
+from snapshot_assets.convert.strict_json import ArrowReader, JsonReader
 
 SIMDJSON_VERSION = "3.8.0"
 """The kernel reads simdjson's memory, whose layout may change with any version."""
@@ -34,7 +34,7 @@ def tape_works() -> bool:
 
 
 @lru_cache(maxsize=8)
-def strict_reader(schema: pa.Schema, compiled: bool, narrowed: frozenset[str] = frozenset()) -> Reader:
+def strict_reader(schema: pa.Schema, compiled: bool, narrowed: frozenset[str] = frozenset()) -> JsonReader:
     """`narrowed` has the paths of the objects whose other keys are passed over."""
     if not (compiled and tape_works()):
         return ArrowReader(schema, skips_unknown=bool(narrowed))

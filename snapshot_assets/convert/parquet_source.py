@@ -25,7 +25,7 @@ STORED_PER_SNAPPY_BYTE, ABSTRACT_PER_INDEX_BYTE = 0.85, 0.45
 
 
 @dataclass(frozen=True)
-class Rows:
+class ParquetBlock:
     """A block of OpenAlex's own Parquet."""
 
     batch: pa.RecordBatch
@@ -37,9 +37,9 @@ class Rows:
     def convert(self, converter: Converter) -> pa.Table:
         return converter.from_batch(self.batch)
 
-    def part(self, start: int, stop: int) -> "Rows":
+    def part(self, start: int, stop: int) -> "ParquetBlock":
         """A copy, which does not keep the whole block in memory."""
-        return Rows(pa.concat_batches([self.batch[start:stop]]))
+        return ParquetBlock(pa.concat_batches([self.batch[start:stop]]))
 
     def records(self) -> Iterable[bytes]:
         return (record for part in slices(self.batch, PYTHON_BYTES) for record in as_records(part))
@@ -77,7 +77,7 @@ def leaf_spans(file: pq.ParquetFile, chosen: list[int]) -> Iterator[Span]:
         yield from coalesced(chunk_spans(group, chosen), (max(ends) - min(starts)) // GAPS_A_GROUP)
 
 
-def read_parquet(source: Raw, block_bytes: int, kept: ColumnSet) -> Generator[Rows]:
+def read_parquet(source: Raw, block_bytes: int, kept: ColumnSet) -> Generator[ParquetBlock]:
     with opened(source) as file:
         total, done, chosen = file.metadata.num_rows, 0, kept_leaves(file, kept)
         if not chosen:
@@ -86,7 +86,7 @@ def read_parquet(source: Raw, block_bytes: int, kept: ColumnSet) -> Generator[Ro
             source.fetch_ahead(coalesced(leaf_spans(file, chosen), 0))
         size = size_of(source)
         for batch in read_batches(file, block_bytes, chosen):
-            yield Rows(batch, size * done // total)
+            yield ParquetBlock(batch, size * done // total)
             done += len(batch)
 
 
@@ -99,7 +99,7 @@ def unplaced_rows(source: Raw, known: Columns, kept: ColumnSet, rows: int) -> li
         if not chosen:
             return [b"{}"] * min(rows, file.metadata.num_rows)
         batch = next(read_batches(file, PYTHON_BYTES, chosen), None)
-        return list(Rows(batch[:rows]).records()) if batch else []
+        return list(ParquetBlock(batch[:rows]).records()) if batch else []
 
 
 def sizes_for(source: RangeFile, kept: ColumnSet) -> tuple[int, int]:

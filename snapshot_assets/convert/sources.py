@@ -3,13 +3,13 @@
 from collections.abc import Generator
 
 from snapshot_assets.convert.gzip_source import Lines, read_gzip
-from snapshot_assets.convert.parquet_source import Rows, read_parquet
+from snapshot_assets.convert.parquet_source import ParquetBlock, read_parquet
 from snapshot_assets.core.column_sets import EVERYTHING, ColumnSet
 from snapshot_assets.source.ranges import Raw
 
 BLOCK_BYTES = 16 << 20
 
-Block = Lines | Rows
+Block = Lines | ParquetBlock
 
 
 def is_parquet(raw: Raw) -> bool:

@@ -23,7 +23,7 @@ class RefusedLinesError(pa.ArrowInvalid):  # type: ignore[misc]
         self.rows = rows
 
 
-class Reader(Protocol):
+class JsonReader(Protocol):
     schema: pa.Schema
 
     def read(self, content: bytes, holes: Sequence[Span] = ()) -> pa.Table:
@@ -50,7 +50,7 @@ class ArrowReader:
         )
 
 
-def parse_fitting(lines: list[bytes], reader: Reader) -> pa.Table:
+def parse_fitting(lines: list[bytes], reader: JsonReader) -> pa.Table:
     """Lines of any length that are known to fit the schema."""
     return pa.concat_tables(
         pa.Table.from_pylist([msgspec.json.decode(line) for line in run], reader.schema)
