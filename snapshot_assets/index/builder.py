@@ -21,7 +21,7 @@ from snapshot_assets.index.freshness import Assessment
 from snapshot_assets.index.merge import Merger
 from snapshot_assets.index.record_keys import UnreadableError, tables_of
 from snapshot_assets.index.removals import Removals, sort_removals
-from snapshot_assets.index.shards import Span, spans_of, stored_shards, write_shards
+from snapshot_assets.index.shards import RowRange, spans_of, stored_shards, write_shards
 from snapshot_assets.index.tables import ShardNote, Shards
 from snapshot_assets.state.receipts import read_receipt, receipt_path
 from snapshot_assets.state.survey import DatasetState, State
@@ -71,8 +71,8 @@ class Builder:
         write_catalog(self.places, catalog)
         return catalog, files_read
 
-    def _shards(self, spans: Sequence[Span], reuse: bool) -> tuple[list[ColumnFile], int]:
-        def obtain(span: Span) -> tuple[list[ColumnFile] | UnreadableError, bool]:
+    def _shards(self, spans: Sequence[RowRange], reuse: bool) -> tuple[list[ColumnFile], int]:
+        def obtain(span: RowRange) -> tuple[list[ColumnFile] | UnreadableError, bool]:
             if reuse and (stored := stored_shards(self.places.shards, span)):
                 return stored, False
             try:
@@ -98,7 +98,7 @@ class Builder:
             raise DamagedSourcesError(unreadable)
         return shards, len(read)
 
-    def _read(self, span: Span) -> list[ColumnFile]:
+    def _read(self, span: RowRange) -> list[ColumnFile]:
         root, receipt = self.state.root, self.receipts[span.file.path]
         parquet = root.parquet / receipt.dataset / span.file.path
         try:

@@ -20,7 +20,7 @@ from snapshot_assets.index.hidden import HiddenRows
 from snapshot_assets.index.keys import NO_KEY, scramble
 from snapshot_assets.index.record_keys import UnreadableError, tables_of
 from snapshot_assets.index.removals import Removals, sort_removals
-from snapshot_assets.index.shards import Span, keys_and_counts, read_span, spans_of
+from snapshot_assets.index.shards import RowRange, keys_and_counts, read_span, spans_of
 from snapshot_assets.index.sorted_table import read_part
 from snapshot_assets.index.sorter import rejoined
 from snapshot_assets.index.tables import ShardNote, Tables
@@ -105,7 +105,7 @@ class _Check:
             raise MismatchError("it holds a deleted or merged ID")
         return {table: _digest(keys, values)}
 
-    def _digest_span(self, span: Span) -> dict[Table, int]:
+    def _digest_span(self, span: RowRange) -> dict[Table, int]:
         path, start = self.parquet / span.file.path, span.start
         digests: Counter[Table] = Counter()
         try:

@@ -21,7 +21,7 @@ from snapshot_assets.index.release_files import (
     Contents,
     PendingUpdate,
     Pointer,
-    Stage,
+    UpdateStage,
     lock,
     read_contents,
     read_pointer,
@@ -172,7 +172,7 @@ def note_update(root: Root, dataset: str, release: str, failed: bool = False) ->
             for name, contents in publications(root).items():
                 if dataset in contents.datasets and contents.datasets[dataset].in_place:
                     _withdraw_from(root.releases / name, dataset)
-        update = PendingUpdate(release, Stage.FAILED if failed else Stage.UNDER_WAY)
+        update = PendingUpdate(release, UpdateStage.FAILED if failed else UpdateStage.UNDER_WAY)
         store_updates(root, read_updates(root) | {dataset: update})
 
 

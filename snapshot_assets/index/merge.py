@@ -15,13 +15,13 @@ from snapshot_assets.index.hidden import HiddenRows
 from snapshot_assets.index.keys import NO_KEY
 from snapshot_assets.index.removals import Removals
 from snapshot_assets.index.shards import keys_and_counts
-from snapshot_assets.index.sorted_table import Rows, write_part
+from snapshot_assets.index.sorted_table import KeyedRows, write_part
 from snapshot_assets.index.sorter import Sorter, batched
 from snapshot_assets.index.tables import Shards
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedStretch:
     """What came of one stretch of a table's keys."""
 
     parts: list[Part]
@@ -49,7 +49,7 @@ class Merger:
         column = "id" if table is Table.IDS else table
         return [self.shards.file(number).length(column) for number in range(len(self.shards.parts))]
 
-    def merge(self, table: Table) -> Generator[Merged, None, None]:
+    def merge(self, table: Table) -> Generator[MergedStretch, None, None]:
         lengths = self.lengths(table)
         sorter = Sorter(self.folder, self.budget.workers, self.budget.rows_at_once(sum(lengths)))
         # The copies of an ID must meet, and are few. One work can have more citers than fit in memory.
@@ -57,7 +57,7 @@ class Merger:
         finish = self._settle if ids else partial(self._store, table)
         return sorter.sort(batched(lengths, sorter.size), partial(self._load, table), finish, whole_keys=ids)
 
-    def _load(self, table: Table, batch: slice) -> Rows:
+    def _load(self, table: Table, batch: slice) -> KeyedRows:
         """The keys of some shards and their positions, without those that are hidden by now."""
         pairs = []
         for number, part in list(enumerate(self.shards.parts))[batch]:
@@ -69,11 +69,11 @@ class Merger:
             pairs.append((keys, positions))
         return tuple(map(joined, zip(*pairs, strict=True)))
 
-    def _store(self, table: Table, name: str, rows: Rows) -> Merged:
+    def _store(self, table: Table, name: str, rows: KeyedRows) -> MergedStretch:
         counts = Counter(references=len(rows[0]) if table is Table.CITERS else 0)
-        return Merged(write_part(self.folder / f"{table}-{name}.part", rows), len(rows[0]), counts)
+        return MergedStretch(write_part(self.folder / f"{table}-{name}.part", rows), len(rows[0]), counts)
 
-    def _settle(self, name: str, rows: Rows) -> Merged:
+    def _settle(self, name: str, rows: KeyedRows) -> MergedStretch:
         keys, positions = rows
         newest, named = self._newest(keys, positions), keys != NO_KEY
         live = newest & named & ~self.removals.gone(keys)
@@ -84,7 +84,7 @@ class Merger:
             without_id=int((~named).sum()),
         )
         parts = write_part(self.folder / f"{Table.IDS}-{name}.part", (keys[live], positions[live]))
-        return Merged(parts, len(keys), counts, positions[~live])
+        return MergedStretch(parts, len(keys), counts, positions[~live])
 
     def _newest(self, keys: Ints, positions: Ints) -> Mask:
         """For each key, the row with the latest `updated_date`, and then the highest position."""

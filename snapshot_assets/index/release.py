@@ -22,7 +22,7 @@ from snapshot_assets.index.release_files import (
     POINTER,
     Contents,
     Pointer,
-    Stage,
+    UpdateStage,
     lock,
     read_contents,
     read_pointer,
@@ -101,9 +101,9 @@ class Release:
                 f"The index of {dataset} has not been built, so no release has it. "
                 f"Run `{command('build_indexes', root_dir=root, datasets=[dataset])}`."
             )
+        stage = "failed" if update.stage is UpdateStage.FAILED else "is under way or incomplete"
         return StaleIndexError(
-            f"An update of {dataset} to {update.release} "
-            f"{'failed' if update.stage is Stage.FAILED else 'is under way or incomplete'}, and no earlier "
+            f"An update of {dataset} to {update.release} {stage}, and no earlier "
             f"release of it is published. `{command('status', root_dir=root)}` shows how far it has come. "
             f"Let it finish, or run `{command('run_all', root_dir=root)}`. To use only the verified files, "
             f"run `{command('build_indexes', root_dir=root, datasets=[dataset], allow_partial=True)}`."
@@ -167,7 +167,7 @@ class PublishedDataset:
         if (update := release.updates.get(self.name)) is None:
             return None
         newer = "" if update.release == self.name_of_release else f" to the newer release {update.release}"
-        if update.stage is Stage.FAILED:
+        if update.stage is UpdateStage.FAILED:
             why = f"`{command('status', root_dir=root)}` says why"
             return f"{this} An update{'' if newer else ' or check'} of {self.name}{newer} has failed; {why}."
         return f"{this} An update of {self.name}{newer} is under way or waiting to be finished."

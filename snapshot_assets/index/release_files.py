@@ -54,14 +54,14 @@ class Pointer(msgspec.Struct, frozen=True, kw_only=True):
     """The release that was rolled back from, which no update makes current again."""
 
 
-class Stage(StrEnum):
+class UpdateStage(StrEnum):
     UNDER_WAY = "under way"
     FAILED = "failed"
 
 
 class PendingUpdate(msgspec.Struct, frozen=True):
     release: str
-    stage: Stage
+    stage: UpdateStage
 
 
 def name_of(folder_name: str) -> str:

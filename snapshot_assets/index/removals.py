@@ -11,7 +11,7 @@ import pyarrow as pa
 from snapshot_assets.core.arrays import Ints, Mask, among, distinct, firsts, ints, joined
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.removal_logs import deleted_ids, merged_ids
-from snapshot_assets.index.sorted_table import Rows, SortedTable, write_part
+from snapshot_assets.index.sorted_table import KeyedRows, SortedTable, write_part
 from snapshot_assets.index.sorter import Sorter, rejoined
 
 _LEAST_STORED_BYTES = 8
@@ -51,7 +51,10 @@ def sort_removals(
 
 
 def _table(
-    sorter: Sorter, stem: Path, rows: Iterable[Rows], choose: Callable[[Rows], Rows] | None = None
+    sorter: Sorter,
+    stem: Path,
+    rows: Iterable[KeyedRows],
+    choose: Callable[[KeyedRows], KeyedRows] | None = None,
 ) -> SortedTable:
     """`choose` sees all the rows of a key together."""
     parts = sorter.sort(
@@ -63,18 +66,18 @@ def _table(
     return SortedTable(stem.parent, list(chain.from_iterable(parts)))
 
 
-def _sliced(pieces: Iterable[Rows], size: int) -> Iterator[Rows]:
+def _sliced(pieces: Iterable[KeyedRows], size: int) -> Iterator[KeyedRows]:
     for rows in pieces:
         for start in range(0, len(rows[0]), size):
             yield tuple(column[start : start + size] for column in rows)
 
 
-def _last_words(rows: Rows) -> Rows:
+def _last_words(rows: KeyedRows) -> KeyedRows:
     last = np.roll(firsts(rows[0]), -1)
     return tuple(column[last] for column in rows)
 
 
-def _followed(sorter: Sorter, merges: SortedTable, depth: int) -> Iterator[Rows]:
+def _followed(sorter: Sorter, merges: SortedTable, depth: int) -> Iterator[KeyedRows]:
     """Each merged ID with the end of its chain, in any order.
 
     Only a merge of an ID that is itself a target makes a chain longer. Those are fewer, so they are followed
@@ -92,7 +95,7 @@ def _followed(sorter: Sorter, merges: SortedTable, depth: int) -> Iterator[Rows]
     yield old, _chain_ends(old, new, logged)
 
 
-def _merges_of(ids: Ints, merges: SortedTable) -> Rows:
+def _merges_of(ids: Ints, merges: SortedTable) -> KeyedRows:
     which, targets = merges.probe(ids)
     return ids[which], targets, merges.probe(ids[which], 1)[1]
 

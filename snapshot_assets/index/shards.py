@@ -26,7 +26,7 @@ SHARD_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
-class Span:
+class RowRange:
     """The rows of one file from `start` up to `end`."""
 
     dataset: str
@@ -39,15 +39,15 @@ class Span:
         return f"{xxhash.xxh3_128_hexdigest(identity.encode())}-{start}.shard"
 
 
-def spans_of(dataset: str, files: Sequence[IndexedFile]) -> list[Span]:
+def spans_of(dataset: str, files: Sequence[IndexedFile]) -> list[RowRange]:
     return [
-        Span(dataset, file, start, min(file.rows, start + SPAN_ROWS))
+        RowRange(dataset, file, start, min(file.rows, start + SPAN_ROWS))
         for file in files
         for start in range(0, file.rows, SPAN_ROWS)
     ]
 
 
-def stored_shards(folder: Path, span: Span) -> list[ColumnFile] | None:
+def stored_shards(folder: Path, span: RowRange) -> list[ColumnFile] | None:
     """The shards of a span, if an earlier build left all of them whole."""
     shards, start = [], span.start
     try:
@@ -60,7 +60,9 @@ def stored_shards(folder: Path, span: Span) -> list[ColumnFile] | None:
     return shards
 
 
-def write_shards(folder: Path, span: Span, parquet: Path, confirm: Callable[[], None]) -> list[ColumnFile]:
+def write_shards(
+    folder: Path, span: RowRange, parquet: Path, confirm: Callable[[], None]
+) -> list[ColumnFile]:
     """`confirm` is called between reading a shard's rows and storing it."""
     shards, start = [], span.start
     for columns, note in read_span(span, parquet):
@@ -71,7 +73,7 @@ def write_shards(folder: Path, span: Span, parquet: Path, confirm: Callable[[], 
     return shards
 
 
-def read_span(span: Span, parquet: Path) -> Iterator[tuple[dict[str, Ints], ShardNote]]:
+def read_span(span: RowRange, parquet: Path) -> Iterator[tuple[dict[str, Ints], ShardNote]]:
     """The content of each shard of a span."""
     batches, size = [], 0
     for batch in read_keys(parquet, span.dataset, span.start, span.end, span.file.rows):

@@ -10,11 +10,11 @@ from snapshot_assets.core.arrays import Ints, firsts, joined, ranges, sort_pairs
 from snapshot_assets.index.catalog import Part
 from snapshot_assets.index.columns import ColumnFile, key_columns, write_columns
 
-Rows = tuple[Ints, ...]
+KeyedRows = tuple[Ints, ...]
 """Columns of one length: keys, and then any values."""
 
 
-def write_part(path: Path, rows: Rows) -> list[Part]:
+def write_part(path: Path, rows: KeyedRows) -> list[Part]:
     """Store sorted rows, if there are any. Each key is stored once."""
     keys, *values = rows
     if not len(keys):
@@ -28,7 +28,7 @@ def write_part(path: Path, rows: Rows) -> list[Part]:
     return [Part(path.name, size, int(keys[0]), int(keys[-1]))]
 
 
-def read_part(file: ColumnFile) -> Rows:
+def read_part(file: ColumnFile) -> KeyedRows:
     keys = file.keys()
     if "repeats" in file:
         keys = keys.repeat(np.diff(file.read("repeats")) + 1)
@@ -40,7 +40,7 @@ class SortedTable:
     folder: Path
     parts: Sequence[Part]
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[KeyedRows]:
         return (read_part(ColumnFile(self.folder / part.name)) for part in self.parts)
 
     def length(self) -> int:

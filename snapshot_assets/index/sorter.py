@@ -28,7 +28,7 @@ from snapshot_assets.core.threads import in_order
 from snapshot_assets.index.columns import ColumnFile, key_columns, write_columns
 from snapshot_assets.index.keys import NO_KEY
 from snapshot_assets.index.packing import BLOCK
-from snapshot_assets.index.sorted_table import Rows
+from snapshot_assets.index.sorted_table import KeyedRows
 
 T = TypeVar("T")
 B = TypeVar("B")
@@ -45,7 +45,7 @@ class _Run:
     file: ColumnFile
     fences: Ints
 
-    def read(self, start: int, end: int) -> Rows:
+    def read(self, start: int, end: int) -> KeyedRows:
         values = (self.file.read(str(number), start, end) for number in range(self.file.note(int)))
         return self.file.keys(start, end, self.fences), *values
 
@@ -70,8 +70,8 @@ class Sorter:
     def sort(
         self,
         batches: Iterable[B],
-        load: Callable[[B], Rows],
-        finish: Callable[[str, Rows], T],
+        load: Callable[[B], KeyedRows],
+        finish: Callable[[str, KeyedRows], T],
         whole_keys: bool = False,
     ) -> Generator[T, None, None]:
         """What `finish` makes of each part of the sorted rows and a name for it, in the order of the keys.
@@ -103,11 +103,11 @@ class Sorter:
             for some in batched([end - start for _, start, end in stretches], most):
                 yield _Range(low, high, stretches[some])
 
-    def _parts(self, task: _Range) -> Iterator[Rows]:
+    def _parts(self, task: _Range) -> Iterator[KeyedRows]:
         return rejoined(_sorted_pieces(task), min(self.size, PART_KEYS))
 
 
-def _write_run(folder: Path, load: Callable[[B], Rows], task: tuple[int, B]) -> _Run | None:
+def _write_run(folder: Path, load: Callable[[B], KeyedRows], task: tuple[int, B]) -> _Run | None:
     rows = load(task[1])
     if not len(rows[0]):
         return None
@@ -118,14 +118,14 @@ def _write_run(folder: Path, load: Callable[[B], Rows], task: tuple[int, B]) -> 
     return _Run(ColumnFile(path), columns["fences"].copy())
 
 
-def _sorted(rows: Rows) -> Rows:
+def _sorted(rows: KeyedRows) -> KeyedRows:
     if len(rows) < 3:
         return sort_pairs(*rows) if len(rows) == 2 else (distinct(rows[0]),)
     keys, order = sort_pairs(rows[0], np.arange(len(rows[0])))
     return keys, *(column[order] for column in rows[1:])
 
 
-def _sorted_pieces(task: _Range) -> Iterator[Rows]:
+def _sorted_pieces(task: _Range) -> Iterator[KeyedRows]:
     bounds = np.cumsum([0, *(end - start for _, start, end in task.stretches)]).tolist()
     rows = np.empty((1 + task.stretches[0][0].file.note(int), bounds[-1]), np.int64)
     for (run, start, end), first in zip(task.stretches, bounds, strict=False):
@@ -140,7 +140,7 @@ def _sorted_pieces(task: _Range) -> Iterator[Rows]:
         yield _sorted(tuple(column.take(chosen) for column in rows))
 
 
-def rejoined(pieces: Iterable[Rows], size: int) -> Iterator[Rows]:
+def rejoined(pieces: Iterable[KeyedRows], size: int) -> Iterator[KeyedRows]:
     """Consecutive pieces, joined until they have at least `size` rows."""
     pieces = iter(pieces)
     for first in pieces:

@@ -15,7 +15,7 @@ from snapshot_assets.core.identifiers import bare_doi, doi_candidates
 from snapshot_assets.index.catalog import TRAITS, Catalog, Part, Places, Table
 from snapshot_assets.index.columns import ColumnFile, take, take_with_next
 from snapshot_assets.index.keys import text_keys
-from snapshot_assets.index.sorted_table import Rows, SortedTable
+from snapshot_assets.index.sorted_table import KeyedRows, SortedTable
 
 Vocabulary = dict[str, list[bool | int | str | None]]
 _TRAIT_TYPES = {"publication_year": pa.int64(), "type": pa.string(), "language": pa.string()}
@@ -75,7 +75,7 @@ class Tables:
         with self._reading():
             return self._tables[table].count(keys)
 
-    def pairs(self, table: Table) -> Iterator[Rows]:
+    def pairs(self, table: Table) -> Iterator[KeyedRows]:
         """All the keys and values of a table, sorted by key, a part at a time."""
         with self._reading():
             yield from self._tables[table]

@@ -9,7 +9,7 @@ from snapshot_assets.core.text import human_duration
 from snapshot_assets.index.freshness import IndexStatus
 from snapshot_assets.index.kept import holds
 from snapshot_assets.index.release import Release
-from snapshot_assets.index.release_files import Stage
+from snapshot_assets.index.release_files import UpdateStage
 from snapshot_assets.state.causes import Cause, State
 from snapshot_assets.state.source_notes import Finding, SourceNote
 from snapshot_assets.state.survey import DatasetState, FileState
@@ -48,7 +48,7 @@ def troubles(
     if broken := [file for file in state.files if is_broken(file)]:
         example = f"{broken[0].source.path}: {broken[0].reason}"
         yield Condition.FAILED, f"{len(broken):,} of {len(state.files):,} files have failed ({example})"
-    elif update and update.stage is Stage.FAILED:
+    elif update and update.stage is UpdateStage.FAILED:
         yield Condition.FAILED, f"the update to {update.release} has failed"
     if note and note.finding is not Finding.SAME:
         lasted = time.time() - note.since
