@@ -1,6 +1,7 @@
 """Text with no structure of its own: a list of identifiers, a pasted bibliography, or a mix of the two."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -47,7 +48,8 @@ def list_entries(lines: Iterable[str]) -> list[Entry]:
         raise InputError(f"its lines hold more than an identifier, and {NO_HEADER}")
     unknown = [entry.input for entry in entries if not _is_recognised(entry)]
     prose = [text for text in unknown if len(text) > LONGEST_LOOSE_TEXT and " " in text]
-    if prose or (len(unknown) > 1 and 2 * len(unknown) + (len(unknown) > 2) > len(entries)):
+    is_most = len(unknown) > 1 and 2 * len(unknown) + (len(unknown) > 2) > len(entries)
+    if prose or (is_most and not _are_titles(unknown)):
         raise unknown_format((prose or unknown)[0])
     return entries
 
@@ -170,7 +172,18 @@ def _goes_on(item: str, last: str, line: str, number: int | None, own: int | Non
 def _reads_as_a_title(line: str) -> bool:
     """Rather than as the end of a reference, which has numbers, a link or a publisher's name."""
     is_wordy = len(re.findall(r"\b[a-z]{4,}", line)) > 1 or len(line.split()) > 7
-    return line[0].isupper() and is_wordy and not _END_OF_A_REFERENCE.search(line)
+    return line[:1].isupper() and is_wordy and not _END_OF_A_REFERENCE.search(line)
+
+
+def _are_titles(lines: Sequence[str]) -> bool:
+    """Sentences end in a full stop, and the fields of an unknown format begin with labels that recur."""
+    labels = [re.split(r"[:=\t]|(?<=[A-Z]{2}) ", line, maxsplit=1)[0] for line in lines]
+    times = Counter(labels)
+    titles = sum(
+        _reads_as_a_title(line) and times[label] == 1 and not (line.endswith(".") or begins_with_names(line))
+        for line, label in zip(lines, labels, strict=True)
+    )
+    return 4 * titles >= 3 * len(lines)
 
 
 def _names_its_journal(item: str) -> bool:

@@ -118,7 +118,7 @@ def words_in(text: str) -> str:
     if not text.isascii():
         from ftfy import fix_encoding
 
-        text = fix_encoding(text)
+        text = unicodedata.normalize("NFC", fix_encoding(text))
     return " ".join(text.split())
 
 

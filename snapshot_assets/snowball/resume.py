@@ -15,7 +15,7 @@ from snapshot_assets.core.text import command_line, public_url
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.snowball.inputs import Inputs
 from snapshot_assets.snowball.options import Options
-from snapshot_assets.snowball.provenance import Question
+from snapshot_assets.snowball.provenance import Provenance, Question
 from snapshot_assets.snowball.workspace import SearchRun, Workspace
 
 MOST_REPEATED_KEYPAPERS = 50
@@ -73,7 +73,8 @@ def is_finished(space: Workspace, asked: SearchRun, options: Options) -> bool:
         return False
     if not options.resume or options.overwrite or not space.is_whole:
         return False
-    if not same:
+    # Format 1 digested its entries otherwise, so there the same set of keypapers has to do.
+    if not same and (asked.differences(published.run) or Provenance.read(space.output).format > 1):
         raise _another_search(space, asked, published.run)
     return True
 

@@ -305,11 +305,16 @@ def test_links_in_markdown_and_to_oxford_journals(read):
     assert [entry.pmid or entry.doi for entry in read(links)] == ["31234567", "10.1093/roofs/abc001"]
 
 
-def test_a_list_of_bare_titles_is_told_what_it_lacks(read):
-    titles = f"{MOSS}\nTidal ponds and their newts\nLichens that predict the rain\n"
-    with pytest.raises(InputError, match="write Title on a line above them"):
-        read(titles)
-    assert len(read(f"Title\n{titles}")) == 3
+def test_a_list_of_bare_titles_is_read_unless_it_may_be_prose_or_fields(read):
+    titles = [MOSS, "Tidal ponds: a study of their newts", "Can lichens predict the rain?"]
+    assert [entry.title for entry in read("\n".join(titles))] == titles
+    for line in ("{}.", "Name: {}", "{}\nVarga I, Okoro B, Lind C", "{} and so it\ngoes on in the next line"):
+        with pytest.raises(InputError, match="write Title on a line above them"):
+            read("\n".join(map(line.format, titles)))
+
+
+def test_accents_that_are_stored_apart_from_their_letters_end_no_name():
+    assert entry_from_text(f"Varga, I., & Mu\u0308ller, B. (2019). {MOSS}. Roofs, 3, 1-9.").title == MOSS
 
 
 @pytest.mark.parametrize(

@@ -248,7 +248,7 @@ def test_a_cell_that_looks_like_another_format_stays_a_cell(entries):
         ('[{"DOI": "10.1/a"}', "JSON is broken"),
         ('{"colour": "red"}', "not CSL-JSON"),
         (3 * "Name: Moss growth on slate roofs\nBy: Ilse Varga\nDOI: 10.1/a\n\n", "not supported"),
-        ("Moss growth on slate roofs\nTidal ponds and their snails\n", "names a column Title"),
+        ("Moss growth on slate roofs.\nTidal ponds and their snails.\n", "names a column Title"),
         (workbook(A=ROWS, B=ROWS), r"several sheets list references \(A, B\)"),
         (workbook(A=ROWS[1:]), "names a column"),
         (workbook(A=ROWS)[:500], "not a workbook"),

@@ -1,7 +1,9 @@
 """What becomes of each keypaper and exclusion, on a mirror and through the API alike."""
 
 import csv
+import re
 
+import msgspec
 import pytest
 
 import snapshot_assets as sa
@@ -140,3 +142,11 @@ def test_records_without_the_flag_are_not_checked_for_retractions(searcher):
     report = searcher(records)("W1", review=True)
     assert report.figures()["Retracted keypapers"] == report.figures()["Of those, retracted"] == "not checked"
     assert "Retractions were not checked." in (report.output / "report.html").read_text()
+
+
+def test_a_finished_search_of_the_first_format_is_resumed_as_finished(search):
+    first = search()
+    msgspec.structs.replace(first.provenance, format=1).write(first.output)
+    state = first.output / ".snowball/published.json"
+    state.write_text(re.sub(r'("entries": ?")\w+', r"\1other", state.read_text()))
+    assert search(resume=True).provenance.created_at == first.provenance.created_at
