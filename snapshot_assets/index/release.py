@@ -92,6 +92,10 @@ class Release:
             f"{self.root} does not have the dataset {name!r}. It has: {', '.join(self.datasets)}."
         )
 
+    def update_command(self, **arguments: object) -> str:
+        """`all` for this root. It names the root's source, since the raw files may not be here."""
+        return command("run_all", root_dir=self.root.path, **read_source(self.root), **arguments)
+
     def unpublished(self, dataset: str) -> StaleIndexError:
         update, root = self.updates.get(dataset), self.root.path
         if self.is_copy:
@@ -105,7 +109,7 @@ class Release:
         return StaleIndexError(
             f"An update of {dataset} to {update.release} {stage}, and no earlier "
             f"release of it is published. `{command('status', root_dir=root)}` shows how far it has come. "
-            f"Let it finish, or run `{command('run_all', root_dir=root)}`. To use only the verified files, "
+            f"Let it finish, or run `{self.update_command()}`. To use only the verified files, "
             f"run `{command('build_indexes', root_dir=root, datasets=[dataset], allow_partial=True)}`."
         )
 
@@ -183,13 +187,12 @@ class PublishedDataset:
             return None
         path = min(paths, key=lambda path: (not f"{path}.".startswith(f"{field}."), set_holding(path) == ALL))
         path = path[: f".{path}.".index(f".{field.lower()}.") + len(field)]
-        kept, root = self.contents.column_set, self.release.root
+        kept = self.contents.column_set
         facts = f"This mirror keeps the columns `{kept}`, and the set `{set_holding(path)}` has {path}."
         columns = ColumnSet(kept).widened(path)
         if self.release.is_copy or self._is_superseded():
             return f"{facts} This release never changes. One made with {option('columns', columns)} has it."
-        widen = command("run_all", root_dir=root.path, **read_source(root), columns=columns)
-        return f"{facts} To add it, run `{widen}`."
+        return f"{facts} To add it, run `{self.release.update_command(columns=columns)}`."
 
     def _is_superseded(self) -> bool:
         pointer = read_pointer(self.release.root)
@@ -209,9 +212,8 @@ class PublishedDataset:
 
     def repair_advice(self) -> str:
         """For a Parquet file that was damaged after it was published."""
-        scope = {"root_dir": self.release.root.path, "datasets": [self.name]}
-        check, mend = command("verify_convert", **scope), command("run_all", **scope)
-        return self._remedy(f"`{check}`, and then `{mend}`")
+        check = command("verify_convert", root_dir=self.release.root.path, datasets=[self.name])
+        return self._remedy(f"`{check}`, and then `{self.release.update_command(datasets=[self.name])}`")
 
     def _remedy(self, commands: str) -> str:
         if self.release.is_copy:

@@ -165,4 +165,5 @@ class VerifyReport(FilesReport, frozen=True, kw_only=True):
     deep: bool
 
     def notes(self) -> list[str]:
-        return ["`convert` mends the files that failed."] if self.failed_files else []
+        mend = f"`{command('convert')}` mends the files that failed, where their raw files are here."
+        return [mend] if self.failed_files else []

@@ -95,11 +95,12 @@ def _update(
         report = replace(
             report,
             indexed=tuple(done.dataset for done in built.datasets if done.built),
+            published=built.published,
             release=built.release,
             problems=report.problems + built.problems,
             warnings=report.warnings + built.warnings,
             seconds=result.seconds,
         )
-    if result.outcomes or report.changes or report.indexed:
+    if result.outcomes or report.changes or report.indexed or report.published:
         report.save(goal.root, "all")
     return report

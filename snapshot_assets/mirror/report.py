@@ -79,6 +79,8 @@ class MirrorReport(UpdateReport, frozen=True, kw_only=True):
     failed: int = 0
     indexed: tuple[str, ...] = ()
     """Datasets whose index was built."""
+    published: tuple[str, ...] = ()
+    """Datasets that readers get anew, which an index that was fresh already can be too."""
     release: str | None = None
     """The one that readers now have."""
     seconds: float = 0.0
@@ -93,7 +95,7 @@ class MirrorReport(UpdateReport, frozen=True, kw_only=True):
             "Files retired": self.retired,
             "Files failed": self.failed,
             "Indexes built": ", ".join(self.indexed),
-            "Published release": (self.indexed and self.release) or "",
+            "Published release": (self.published and self.release) or "",
         }
         done = {label: value for label, value in counts.items() if value}
         return super().figures() | done | {"Seconds": self.seconds} if done else {}

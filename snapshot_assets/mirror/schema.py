@@ -15,7 +15,6 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
-from snapshot_assets.core.text import command_line
 from snapshot_assets.mirror.convert_reports import total_drift
 from snapshot_assets.mirror.profiles import load_profile
 from snapshot_assets.mirror.runner import run
@@ -63,10 +62,11 @@ class SchemaReport(Report, frozen=True, kw_only=True):
         if self.rewritten:
             return [
                 *notes,
-                f"Rewrote {self.rewritten:,} files. Next: {command_line('index', '--root-dir', self.root)}",
+                f"Rewrote {self.rewritten:,} files. Next: {command('build_indexes', root_dir=self.root)}",
             ]
         if any(schema.drift for schema in self.datasets):
-            return ["`schema --adopt` makes columns of new fields. Values of the wrong type stay in _extra."]
+            adopt = command("schema", adopt=True)
+            return [f"`{adopt}` makes columns of new fields. Values of the wrong type stay in _extra."]
         return ["No drift: every value has a column."]
 
 

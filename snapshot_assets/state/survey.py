@@ -11,7 +11,7 @@ import msgspec
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import changed_ns, files_below
 from snapshot_assets.core.paths import Root
-from snapshot_assets.core.remedies import option
+from snapshot_assets.core.remedies import command, option
 from snapshot_assets.source.layout import Layout, is_part
 from snapshot_assets.source.manifest import (
     Manifest,
@@ -112,7 +112,7 @@ class DatasetState:
         if lost := self.lost_logs():
             raise LostLogError(
                 f"The log {lost[0]} is gone, and deleted or merged records would come back without it. "
-                f"Fetch it again, by an update with {option('source')}."
+                f"To fetch it again, run `{command('download', root_dir=self.root, datasets=[self.name])}`."
             )
         return list(self.logs.current().values())
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shlex
 import shutil
 
 import pytest
@@ -245,3 +246,18 @@ def test_index_checks_again_what_was_damaged(root, source):
     for command, exit_code in (("verify_convert", 1), ("index", 0)):
         flip_bit(converted(root, KEPT))
         report(command, root, exit_code=exit_code)
+
+
+def test_a_log_that_is_lost_with_its_copy_is_fetched_by_the_command_that_is_named(root, source):
+    sa.run_all(root, source=source)
+    for folder in ("snapshot", "openalex-snapshot_metadata/logs"):
+        shutil.rmtree(root / folder)
+    (problem,) = report("index", root, exit_code=1)["problems"]
+    cli(*shlex.split(problem.split("`")[1])[1:])
+    assert report("index", root, "--rebuild")["ok"] and ids(root) == ["W1", "W6"]
+
+
+def test_a_release_that_is_published_again_is_not_called_nothing_to_do(root, source):
+    sa.run_all(root, source=source)
+    shutil.rmtree(sa.releases(root).releases[0].path)
+    assert "Published release" in cli("all", "--root-dir", root).stdout

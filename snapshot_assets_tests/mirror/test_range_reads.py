@@ -174,3 +174,12 @@ def test_the_advice_for_a_missing_column_adds_it_and_drops_no_other(root, tmp_pa
     assert "--columns fwci,screening" in advice and "snapshot-assets all" not in advice
     cli(*shlex.split(refusal("sql", root, query).split("`")[-2])[1:])
     assert sa.sql(root, query).row_count == 2
+
+
+def test_the_advice_for_damaged_parquet_mends_a_mirror_that_has_no_raw_files(root, tmp_path):
+    sa.run_all(root, source=small_release(tmp_path / "one", "Bees"), columns="graph")
+    next((root / "parquet").rglob("*.parquet")).write_bytes(b"decayed")
+    check, mend = refusal("sql", root, "FROM works").split("`")[-4::2]
+    cli(*shlex.split(check)[1:], exit_code=1)
+    cli(*shlex.split(mend)[1:])
+    assert sa.sql(root, "FROM works").row_count == 2

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import shutil
 from types import SimpleNamespace
 
@@ -92,3 +93,10 @@ def test_status_answers_while_an_update_works_in_place(cramped, root, b):
     begin_update(Goal.of(root, source=b))
     (works,) = report("status", root, "--dataset", "works")["datasets"]
     assert (works["published"], works["condition"], works["files_left"]) == (None, "behind", 3)
+
+
+def test_the_command_that_readers_are_given_finishes_an_update_in_place(cramped, root, b, fresh):
+    begin_update(Goal.of(root, source=b))
+    (finish,) = [text for text in refusal("sql", root, "FROM works").split("`") if " all " in text]
+    cli(*shlex.split(finish)[1:])
+    assert indexed_answers(root) == whole(fresh, "b")
