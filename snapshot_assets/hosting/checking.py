@@ -1,6 +1,5 @@
 """Reads a review's files and looks its keypapers up, in a worker, before anything is searched."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from snapshot_assets.hosting.store import Store
 from snapshot_assets.hosting.typed_options import options_of
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.read import read_references
+from snapshot_assets.references.same_study import titles_differ
 from snapshot_assets.snowball.keypapers import Keypapers, read_file
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.outcomes import Outcome
@@ -148,12 +148,6 @@ def _read_text(path: Path) -> list[Entry]:
         raise InputError(str(error).replace(str(path), "This text")) from None
 
 
-def _unlike(given: str | None, held: str | None) -> bool:
-    """Whether under half of the shorter title's words are in the other. It only prompts a second look."""
-    first, second = (set(re.findall(r"\w{3,}", (title or "").casefold())) for title in (given, held))
-    return 2 * len(first & second) < min(len(first), len(second))
-
-
 def _tokens(entries: Sequence[Entry]) -> Iterator[str]:
     seen: Counter[str] = Counter()
     for entry in entries:
@@ -188,7 +182,7 @@ def _look_up(
             choices=one.possible,
             by_title=one.matched_by == "title",
             other_title=one.matched_by != "title"
-            and any(_unlike(one.entry.title, w.title) for w in one.works),
+            and any(titles_differ(one.entry.title, w.title) for w in one.works),
             explanation=Outcome(one.entry.input, one.status, reason=one.reason).explanation,
         )
         for one in checked.entries

@@ -148,6 +148,12 @@ def compare(one: Description, other: Description, most_years: float = MOST_YEARS
     return Likeness(bool(author), close, same_title, gap == 0) if enough else Unlike.YEAR_OR_AUTHOR
 
 
+def titles_differ(one: str | None, other: str | None) -> bool:
+    """Are under half of the shorter title's words in the other? It only prompts a second look."""
+    first, second = (set(re.findall(r"\w{3,}", _own_title(title or ""))) for title in (one, other))
+    return 2 * len(first & second) < min(len(first), len(second)) > 1
+
+
 def is_bare(plain: str) -> bool:
     """Is it a title, such as "Editorial" or "Authors' reply", that names no work whoever wrote it?"""
     return _size(_words(plain)) < 2

@@ -55,7 +55,8 @@ def assemble(
     if abstracts:
         abstracts.fetch(_best_first(source, walked))
     papers, raw_links, cut_lists = write_nodes(folder, source, walked, columns, records)
-    write_outcomes(folder / layout.KEYPAPERS, matches, {n: paper.identity for n, paper in papers.items()})
+    identities = {number: paper.identity for number, paper in papers.items()}
+    write_outcomes(folder / layout.KEYPAPERS, matches, identities)
     gaps = write_gaps(folder, papers, cut_lists, walked, options)
     # Readers take a search that names exclusions, and lacks their file, for a damaged copy.
     screened.write(
@@ -94,7 +95,7 @@ def assemble(
             *(abstracts.warnings if abstracts else ()),
             *continuing,
             *given.warnings,
-            *keypapers.entry_warnings(matches),
+            *keypapers.entry_warnings(matches, identities),
             *gaps,
             *walked.warnings,
         ),

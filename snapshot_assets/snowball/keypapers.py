@@ -1,7 +1,7 @@
 """The entries that a search starts from: reading them, finding their works, and what to warn of."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ from snapshot_assets.core.remedies import option
 from snapshot_assets.references.entry import Entry, entry_from_text
 from snapshot_assets.references.matching import Match, match_entries
 from snapshot_assets.references.read import read_references
+from snapshot_assets.references.same_study import titles_differ
 from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, some
 from snapshot_assets.snowball.layout import KEYPAPERS
 from snapshot_assets.snowball.options import Options
+from snapshot_assets.snowball.outcomes import Identity
 from snapshot_assets.snowball.source import Source
 
 _TROUBLES = {
@@ -20,6 +22,7 @@ _TROUBLES = {
     "several_works": "Entries whose title fits several works equally well, of which none was taken",
     "invalid": "Entries without an OpenAlex ID, a DOI, a PMID or a distinctive title",
     "ambiguous": "Entries that name several works, all of which were taken",
+    "other_title": "Entries whose identifier names a work with another title, which was taken",
 }
 
 
@@ -73,10 +76,13 @@ def none_found(matches: Sequence[Match], options: Options, place: str) -> NoKeyp
     return NoKeypaperError(f"No keypaper was found in {place}: {inputs}. {advice}")
 
 
-def entry_warnings(matches: Sequence[Match]) -> list[str]:
+def entry_warnings(matches: Sequence[Match], records: Mapping[int, Identity]) -> list[str]:
     inputs: dict[str, list[str]] = {}
     for match in matches:
-        kind = match.reason if match.reason == "several_works" else match.status
+        kind: str = match.reason if match.reason == "several_works" else match.status
+        held = records.get(match.works[0]) if kind == "resolved" and match.matched_by != "title" else None
+        if held and titles_differ(match.entry.title, held.title):
+            kind = "other_title"
         inputs.setdefault(kind, []).append(match.entry.input)
     return [
         f"{trouble} ({len(named):,}): {some(named)}. See {KEYPAPERS}.{lost_digits_advice(named)}"

@@ -150,3 +150,9 @@ def test_a_finished_search_of_the_first_format_is_resumed_as_finished(search):
     state = first.output / ".snowball/published.json"
     state.write_text(re.sub(r'("entries": ?")\w+', r"\1other", state.read_text()))
     assert search(resume=True).provenance.created_at == first.provenance.created_at
+
+
+def test_an_identifier_that_names_a_work_of_another_title_is_named(searcher):
+    search = searcher([work(1, [2], title=MOSS), work(2, [1], title=PONDS)])
+    report = search([Entry(doi, f"{MOSS}: a survey", doi=doi) for doi in ("10.1000/w1", "10.1000/w2")])
+    assert [w for w in report.warnings if "another title" in w and "(1): 10.1000/w2." in w]
