@@ -108,6 +108,7 @@ class News:
             for a in (RAW, PARQUET, VERIFIED)
         }
         red = self._having(VERIFIED, order, Status.FAILED, Status.IN_PROGRESS)
+        green = done[VERIFIED] - red
         findings: list[dg.AssetCheckEvaluation] = []
         failed: list[tuple[dg.AssetKey, str, str]] = []
         for file in sorted(files, key=lambda file: file.cause is None):
@@ -117,13 +118,11 @@ class News:
                 break
             if file.state is not State.MISSING and key not in done[RAW]:
                 self._report([events.raw_file(file)])
-            is_outdated = is_idle and key in done[VERIFIED] and file.cause not in (None, *IN_PASSING)
-            if is_broken(file) or is_outdated:
+            is_outdated = is_idle and key in green and file.cause not in (None, *IN_PASSING)
+            if (is_broken(file) or is_outdated) and key not in red:
                 problem = f"{file.source.name}: {with_remedy(file)}"
-                failed += [(PARQUET, key, problem)] if key in done[PARQUET] else []
-                if key not in red:
-                    findings.append(events.finding(self.instance, problem, partition=key))
-                    failed.append((VERIFIED, key, problem))
+                findings.append(events.finding(self.instance, problem, partition=key))
+                failed += [(PARQUET, key, problem), (VERIFIED, key, problem)]
             if receipt and file.is_converted and key not in done[PARQUET]:
                 self._report([events.parquet_file(file, receipt)])
             if receipt and file.cause is None and key not in done[VERIFIED]:

@@ -18,7 +18,7 @@ from snapshot_assets.defs.partitions import FILES, keys_of, range_tags
 from snapshot_assets_tests.support import PROGRAM, free_port, program
 
 LOCATION = {"repositoryLocationName": "snapshot_assets", "repositoryName": "__repository__"}
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 180
 NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 

@@ -36,7 +36,7 @@ def backfill(ui, page, path, partitions):
     page.get_by_role("button", name="Launch backfill").click()
 
     def ended():
-        new = [run for run in ui.instance.get_runs() if run.run_id not in earlier]
+        new = [run for run in ui.instance.get_runs() if run.run_id not in earlier and ui.keys(run)]
         return sum(len(ui.keys(run)) for run in new if run.is_finished) == partitions[1] and new
 
     page.get_by_role("dialog").wait_for(state="hidden")

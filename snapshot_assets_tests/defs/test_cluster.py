@@ -10,10 +10,12 @@ import tempfile
 from pathlib import Path
 
 import dagster as dg
+import psutil
 import pytest
 import yaml
 
 from snapshot_assets.defs import runs, tags
+from snapshot_assets.mirror.worker import TUNING
 from snapshot_assets.state.receipts import file_lock
 from snapshot_assets.synthetic.release import write_release
 from snapshot_assets_tests.defs.deployment import Ui
@@ -115,11 +117,14 @@ def test_a_release_outlives_one_of_two_workers(cluster, tmp_path):
             workers = [stack.enter_context(celery_worker(name, env, tmp_path)) for name in ("one", "two")]
             started = dg.RunsFilter(job_name=runs.FILES_JOB, statuses=[dg.DagsterRunStatus.STARTED])
             ui.wait(lambda: ui.instance.get_runs_count(started) == 2, "a run on each worker")
+            assert TUNING.items() <= psutil.Process(workers[0].pid).environ().items()
+            assert any("numba" in part.path for part in psutil.Process(workers[0].pid).memory_maps())
             os.killpg(workers[0].pid, signal.SIGKILL)
             wait_for(lambda: workers[0].poll() is not None)
         ui.wait_until_current()
 
-        [lost] = [run for run in ui.instance.get_runs() if not run.is_success]
+        [lost, *others] = [run for run in ui.instance.get_runs() if not run.is_success]
+        assert others == []
         retries = ui.instance.get_runs(dg.RunsFilter(tags={tags.RETRY_OF: lost.run_id}))
         assert sorted(ui.keys(run) for run in retries) == sorted([key] for key in ui.keys(lost))
     assert values_of(root) == fresh_values(published, tmp_path / "fresh")

@@ -40,11 +40,17 @@ def next_release(folder):
     moved = json.loads(files[shrunk].pop()) | {"title": "Moved", "updated_date": "2027-01-01T00:00:00"}
     del files[gone]
     (works / gone).unlink()
+    log = gzip.decompress((works / "deleted_ids.csv.gz").read_bytes()).decode().splitlines()[1:]
     (works / "deleted_ids.csv.gz").unlink()
     deleted = json.loads(files[by_size[-1]][0])["id"].rpartition("W")[2]
     kept = {path: (works / path).read_bytes() for path in by_size[2:]}
     files["updated_date=2027-01-01/part_0000.gz"] = [moved]
-    write_dataset(folder, files, date="2027-01-02", deleted=[deleted])
+    write_dataset(
+        folder,
+        files,
+        date="2027-01-02",
+        deleted=[*(row.partition(",")[0].rpartition("W")[2] for row in log), deleted],
+    )
     manifest = json.loads((works / "manifest.json").read_text())
     for entry in manifest["files"]:
         if content := kept.get(path := entry["url"].partition("/works/")[2]):

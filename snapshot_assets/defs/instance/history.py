@@ -16,7 +16,7 @@ from dagster._core.events import AssetMaterializationPlannedData
 # `get_backfills` is the only way to learn that more runs are coming.
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 
-from snapshot_assets.defs.tags import BACKFILL, FIRST_KEY, LAST_KEY
+from snapshot_assets.defs.tags import BACKFILL, FIRST_KEY, LAST_KEY, STRATUM
 
 FINDINGS_JOB = "found_on_disk"
 
@@ -49,7 +49,7 @@ def record_findings(
     They get a run that no process executes: outside one, Dagster stores one finding for a partition at most.
     """
     status = dg.DagsterRunStatus.FAILURE if failed else dg.DagsterRunStatus.SUCCESS
-    run = instance.add_run(dg.DagsterRun(FINDINGS_JOB, status=status))
+    run = instance.add_run(dg.DagsterRun(FINDINGS_JOB, tags={STRATUM: "other"}, status=status))
 
     def store(kind: dg.DagsterEventType, data: object, message: str | None) -> None:
         event = dg.DagsterEvent(kind.value, FINDINGS_JOB, event_specific_data=data, message=message)  # type: ignore[arg-type]
@@ -91,5 +91,4 @@ def count_apart(instance: dg.DagsterInstance, run: dg.DagsterRun, passed: Mappin
             instance.add_run_tags(run.run_id, tags)
         else:
             status = dg.DagsterRunStatus.SUCCESS if good else dg.DagsterRunStatus.FAILURE
-            tags[BACKFILL] = backfill.backfill_id
-            instance.add_run(dg.DagsterRun(run.job_name, tags=tags, status=status))
+            instance.add_run(dg.DagsterRun(run.job_name, tags={**run.tags, **tags}, status=status))
