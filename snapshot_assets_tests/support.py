@@ -154,11 +154,15 @@ def kill_after(command, seconds, sent=signal.SIGKILL):
 
 
 def verify_files(root, datasets=()):
-    """Convert and verify in this process, which is quicker than workers for a few records."""
+    """Convert and verify in this process, which is quicker than workers. Any shrink is accepted."""
     from snapshot_assets.mirror.file import process_file
     from snapshot_assets.state.goal import Goal
+    from snapshot_assets.state.manifests import accept_manifest
     from snapshot_assets.state.survey import survey
 
     goal = Goal.of(root, datasets)
-    files = [file for state in survey(goal.root, datasets) for file in state.files]
+    files = []
+    for state in survey(goal.root, datasets):
+        accept_manifest(goal.root, state.name, state.manifest)
+        files += state.files
     return [process_file(goal, file.source, file.layout, 1000).problem for file in files]

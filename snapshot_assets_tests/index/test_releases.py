@@ -201,7 +201,7 @@ def test_files_that_change_before_they_are_linked_are_not_published(root, monkey
 
 
 def test_a_manifest_s_date_cannot_place_a_folder(root):
-    update(root, "up/../../up")
+    update(root, "../../up")
     assert [Path(one.path).parent for one in sa.releases(root).releases] == [root / "releases"]
 
 
