@@ -56,10 +56,6 @@ class Graph:
         numbers = ints(pmids)
         return self._grouped(len(numbers), *self._reader.tables.probe(Table.PMIDS, numbers))
 
-    def title_stem_counts(self, stems: pa.Array) -> Ints:
-        """How many works `by_title_stem` has for each stem. None of them is read."""
-        return self._reader.tables.count(Table.TITLES, stem_keys(as_strings(stems)))
-
     def by_title_stem(self, stems: pa.Array, most: int | None = None) -> tuple[Ints, Ints]:
         """The works whose titles may have these stems: the place of each one's stem, ascending, and its ID.
 

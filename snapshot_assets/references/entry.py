@@ -23,7 +23,8 @@ Record = Iterable[tuple[str, str]]
 # Rayyan and Web of Science run a field that they do not know into the one before it.
 _NEXT_RIS_FIELD = re.compile(r"[A-Z][A-Z0-9]  - ")
 _MARKDOWN_LINK = re.compile(r"\[[^\[\]]*\]\((https?://\S+)\)")
-_BETWEEN_LINKS = re.compile(r"[\s'\"]+|[;,|](?=https?:)")
+# A quote inside a word is part of a DOI.
+_BETWEEN_LINKS = re.compile(r"\s+|['\"](?![^\s\],;>])|(?<![\w/])['\"]|[;,|](?=https?:)")
 
 
 class Entry(NamedTuple):

@@ -16,7 +16,7 @@ def run(folder, *arguments, **variables):
 
 def test_text_that_the_output_cannot_hold_is_escaped(tmp_path):
     write_dataset(tmp_path, {part(): [work(1, title="é 蜂")]})
-    sa.convert(tmp_path)
+    sa.run_all(tmp_path)
     done = run(tmp_path, "sql", "SELECT title FROM works_raw", PYTHONIOENCODING="cp1252")
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"\xe9 \\u8702" in done.stdout

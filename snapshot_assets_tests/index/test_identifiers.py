@@ -90,7 +90,6 @@ def test_works_with_very_long_lists_are_read_a_few_at_a_time(tmp_path, monkeypat
 def test_works_are_proposed_by_the_stems_of_their_titles(mirror):
     graph = Corpus(mirror).graph()
     stems = title_stems(pa.array(["Unheard of", "Sleep and Memory.", None, "work 1", ""]))
-    assert graph.title_stem_counts(stems).tolist() == [0, 2, 0, 1, 0]
     assert [found.tolist() for found in graph.by_title_stem(stems)] == [[1, 1, 3], [2, 3, 1]]
     assert [found.tolist() for found in graph.by_title_stem(stems, most=1)] == [[3], [1]]
 
