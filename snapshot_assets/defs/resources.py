@@ -20,6 +20,7 @@ from snapshot_assets.core import duck
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root
 from snapshot_assets.core.remedies import worded_by
+from snapshot_assets.defs.wording import DAGSTER
 from snapshot_assets.mirror.profiles import Profile, load_profile
 from snapshot_assets.mirror.update import begin_update
 from snapshot_assets.state.goal import Goal
@@ -152,7 +153,6 @@ class CorpusDuckDB(DuckDBResource):
 
     @contextmanager
     def get_connection(self) -> Iterator[DuckDBPyConnection]:
-        from snapshot_assets.defs.wording import DAGSTER
         from snapshot_assets.readers import attach_views
 
         root = self.mirror.paths()

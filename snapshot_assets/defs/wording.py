@@ -1,4 +1,7 @@
-"""Remedies in Dagster's terms: a key of the run config, a setting, or a job."""
+"""Remedies in Dagster's terms: a key of the run config, a setting, or a job.
+
+Worker processes load this, so it imports nothing of Dagster.
+"""
 
 import os
 from collections.abc import Mapping
@@ -6,10 +9,12 @@ from collections.abc import Mapping
 import yaml
 
 from snapshot_assets.core.remedies import SHELL, Wording
-from snapshot_assets.defs import runs
-from snapshot_assets.defs.resources import Mirror, Performance, Source
 
-_SETTINGS = {name for kind in (Mirror, Source, Performance) for name in kind.model_fields} - {"workers"}
+_SETTINGS = {
+    *("root", "datasets", "source_format", "columns", "keep"),
+    *("source", "endpoint_url", "aws_profile", "discard_raw"),
+    *("profile", "performance_config", "max_memory_mb", "split_size"),
+}
 _RENAMED = {"root_dir": "root"}
 _PHRASES = {
     "snapshot": "`source: mirror`",
@@ -23,16 +28,16 @@ _ASSET_OF_KEY = {
     "rebuild": "indexes",
 }
 _JOBS = {
-    "begin_update": runs.RELEASE_JOB,
-    "download": runs.FILES_JOB,
-    "convert": runs.FILES_JOB,
-    "verify_convert": runs.VERIFY_JOB,
-    "build_indexes": runs.INDEX_JOB,
-    "verify_index": runs.INDEX_CHECK_JOB,
+    "begin_update": "begin_release",
+    "download": "process_files",
+    "convert": "process_files",
+    "verify_convert": "verify_files",
+    "build_indexes": "build_indexes",
+    "verify_index": "verify_indexes",
     "snowball": "snowball",
     "preprocess": "preprocess",
 }
-_SHOWN_ARGUMENTS = ("allow_partial", "rebuild", "accept_shrink", "deep", "resume", "overwrite")
+_SHOWN_ARGUMENTS = ("columns", "allow_partial", "rebuild", "accept_shrink", "deep", "resume", "overwrite")
 
 
 class DagsterWording(Wording):
