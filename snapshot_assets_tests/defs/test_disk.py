@@ -57,7 +57,7 @@ def test_materializing_a_red_partition_repairs_it_at_once(graph):
     assert job.execute_in_process(
         instance=graph.instance, asset_selection=[VERIFIED], partition_key=lost
     ).success
-    assert sa.status(graph.root).condition == "current"
+    assert sa.status(graph.root).datasets[0].verified == 3
 
 
 def test_a_file_that_was_written_to_is_verified_and_found_damaged(graph):
