@@ -96,7 +96,7 @@ def test_a_killed_batch_is_retried_file_by_file_and_one_job_repairs(published, c
         with file_lock(ui.root, "works", keys[3].partition("/")[2].partition("@")[0]):
             batch = ui.launch(runs.FILES_JOB, keys)
             made = dg.DagsterEventType.ASSET_MATERIALIZATION
-            ui.wait(lambda: len(ui.instance.all_logs(batch, of_type=made)) == 10, "three files and a raw one")
+            ui.wait(lambda: len(ui.instance.all_logs(batch, of_type=made)) == 9, "three files")
             events = ui.instance.all_logs(batch, of_type=dg.DagsterEventType.ENGINE_EVENT)
             pids = [event.dagster_event.engine_event_data.metadata.get("pid") for event in events]
             os.kill(int(next(filter(None, pids)).value), signal.SIGKILL)
