@@ -12,10 +12,10 @@ from snapshot_assets.core.errors import InputError, LimitError, SnapshotError
 from snapshot_assets.core.files import write_json
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.remedies import option
-from snapshot_assets.hosting.keypaper_check import Check, Correction, Found, Keypaper
+from snapshot_assets.hosting.keypaper_check import Check, Correction, EntryWorks, Keypaper
 from snapshot_assets.hosting.records import Key
 from snapshot_assets.hosting.source import SearchSource, stop_for
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.hosting.typed_options import options_of
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.read import read_references
@@ -31,26 +31,26 @@ MEMORY_PER_BYTE_READ = 8
 NO_KEYPAPERS = "Choose a file of your studies, or paste some."
 
 
-class Change(NamedTuple):
+class EntryChange(NamedTuple):
     token: str
     action: str
     """`drop`, `undo`, `choose` (the work whose ID is `text`) or `correct` (to the reference in `text`)."""
     text: str = ""
 
 
-def read_check(store: Store, review: str) -> Check:
+def read_check(store: ReviewStore, review: str) -> Check:
     path = store.check_file(review)
     return store.read(path, Check) if path.exists() else Check()
 
 
-def memory_mb(store: Store, review: str) -> int:
+def memory_mb(store: ReviewStore, review: str) -> int:
     paths = (store.upload_path(review, upload) for upload in store.review(review).uploads)
     return LEAST_MB + (
         sum(path.stat().st_size for path in paths if path.exists()) * MEMORY_PER_BYTE_READ >> 20
     )
 
 
-def check(store: Store, source: SearchSource, review: str) -> dict[str, Any]:
+def check(store: ReviewStore, source: SearchSource, review: str) -> dict[str, Any]:
     """Refuse every field that cannot be used, or else store what each entry matches."""
     _, refusals = options_of(store.review(review).settings)
     entries: list[Entry] = []
@@ -97,7 +97,7 @@ def check(store: Store, source: SearchSource, review: str) -> dict[str, Any]:
     return {"status": "checked", "is_checked": True, "expected_works": _store(store, source, review, checked)}
 
 
-def correct(store: Store, source: SearchSource, review: str, change: Change) -> int:
+def correct(store: ReviewStore, source: SearchSource, review: str, change: EntryChange) -> int:
     """Change one entry. Returns how many works the search is now expected to find."""
     checked = read_check(store, review)
     keypapers = {keypaper.token: keypaper for keypaper in checked.keypapers}
@@ -122,11 +122,11 @@ def _chosen(keypaper: Keypaper, work_id: str) -> Correction:
     for work in (*keypaper.found.works, *keypaper.found.choices):
         if work.id == work_id:
             entry = keypaper.entry._replace(openalex_id=work.id)
-            return Correction("You chose this work.", entry, Found(works=(work,)))
+            return Correction("You chose this work.", entry, EntryWorks(works=(work,)))
     raise InputError("That work is no longer among those offered. Reload the page.")
 
 
-def _corrected(store: Store, source: SearchSource, review: str, typed: str) -> Correction:
+def _corrected(store: ReviewStore, source: SearchSource, review: str, typed: str) -> Correction:
     if not typed:
         raise InputError("Type its DOI, its PubMed ID, its OpenAlex ID or its full reference.")
     with store.temporary_folder() as folder:
@@ -156,7 +156,7 @@ def _tokens(entries: Sequence[Entry]) -> Iterator[str]:
         yield f"{digest}-{seen[digest]}"
 
 
-def _store(store: Store, source: SearchSource, review: str, checked: Check) -> int:
+def _store(store: ReviewStore, source: SearchSource, review: str, checked: Check) -> int:
     """Save the check with the size and cost of its search. Returns the size."""
     options = Options.of(output=".", **options_of(store.review(review).settings)[0])
     expected = estimate(
@@ -172,12 +172,12 @@ def _store(store: Store, source: SearchSource, review: str, checked: Check) -> i
 
 
 def _look_up(
-    store: Store, source: SearchSource, review: str, entries: Sequence[Entry]
-) -> tuple[list[Found], int | None]:
+    store: ReviewStore, source: SearchSource, review: str, entries: Sequence[Entry]
+) -> tuple[list[EntryWorks], int | None]:
     """What each entry matches, and the credits that are left. The search reuses what the API answered."""
     checked = check_keypapers(entries, output=store.search_folder(Key(review, 1)), **source.arguments())
     found = [
-        Found(
+        EntryWorks(
             works=one.works,
             choices=one.possible,
             by_title=one.matched_by == "title",

@@ -11,7 +11,7 @@ from snapshot_assets.core.files import atomic_file
 from snapshot_assets.core.identifiers import work_url
 from snapshot_assets.core.text import spreadsheet_text
 from snapshot_assets.hosting.records import Key
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.snowball.history import match_decisions
 
 COLUMNS = ("id", "decision", "doi", "year", "title", "iteration")
@@ -28,11 +28,11 @@ class Merged(NamedTuple):
     examples: list[str]
 
 
-def screened_keys(store: Store, review: str) -> list[Key]:
+def screened_keys(store: ReviewStore, review: str) -> list[Key]:
     return [key for key in store.keys(review) if store.iteration(key).status == "done"]
 
 
-def as_csv(store: Store, review: str) -> bytes:
+def as_csv(store: ReviewStore, review: str) -> bytes:
     """Every decision of the review, as a decisions file."""
     table = csv.writer(text := io.StringIO())
     table.writerow(COLUMNS)
@@ -41,7 +41,7 @@ def as_csv(store: Store, review: str) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def unused(store: Store, review: str) -> list[str]:
+def unused(store: ReviewStore, review: str) -> list[str]:
     """The decisions that no iteration has started from yet."""
     keys = screened_keys(store, review)
     made = {row[:2] for key in keys for row in store.screening(key).decided()}
@@ -49,7 +49,7 @@ def unused(store: Store, review: str) -> list[str]:
     return [decision for _, decision in made.difference(*(_read(store.decisions_file(key)) for key in last))]
 
 
-def hand_on(store: Store, key: Key) -> int:
+def hand_on(store: ReviewStore, key: Key) -> int:
     """Fix the decisions that the new iteration `key` starts from. Returns how many more are included."""
     if not (new := unused(store, key.review)):
         raise InputError(
@@ -65,7 +65,7 @@ def _read(path: Path) -> set[tuple[str, ...]]:
         return {tuple(row[:2]) for row in csv.reader(file)}
 
 
-def merge(store: Store, review: str, files: Sequence[Path]) -> Merged:
+def merge(store: ReviewStore, review: str, files: Sequence[Path]) -> Merged:
     """Store the decisions of another tool's files. A file that is refused changes nothing."""
     keys = screened_keys(store, review)
     matched = match_decisions(store.search_folder(keys[-1]), files)

@@ -12,7 +12,7 @@ Group = Literal["not_found", "several", "other_title", "title", "retracted", "id
 """In the order in which they need a person's eye."""
 
 
-class Found(msgspec.Struct, frozen=True, kw_only=True):
+class EntryWorks(msgspec.Struct, frozen=True, kw_only=True):
     works: tuple[Work, ...] = ()
     choices: tuple[Work, ...] = ()
     """Works that fit equally well, or nearly, and were not taken."""
@@ -33,14 +33,14 @@ class Found(msgspec.Struct, frozen=True, kw_only=True):
 class Correction(msgspec.Struct, frozen=True):
     typed: str
     entry: Entry
-    found: Found
+    found: EntryWorks
 
 
 class Keypaper(msgspec.Struct, frozen=True, kw_only=True):
     token: str
     """Names the entry by its content, so that a correction outlasts a change to the form."""
     given: Entry
-    first_found: Found
+    first_found: EntryWorks
     correction: Correction | None = None
     dropped: bool = False
 
@@ -49,7 +49,7 @@ class Keypaper(msgspec.Struct, frozen=True, kw_only=True):
         return self.correction.entry if self.correction else self.given
 
     @property
-    def found(self) -> Found:
+    def found(self) -> EntryWorks:
         return self.correction.found if self.correction else self.first_found
 
     @property

@@ -20,7 +20,7 @@ class Key(NamedTuple):
     number: int
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class TypedOptions(msgspec.Struct, frozen=True, kw_only=True):
     """The options of a search as they were typed, so that a refused one can be shown again."""
 
     direction: str = "both"
@@ -45,7 +45,7 @@ class Review(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     name: str = ""
     created_at: datetime
-    settings: Settings = Settings()
+    settings: TypedOptions = TypedOptions()
     uploads: tuple[Upload, ...] = ()
 
 
@@ -70,7 +70,7 @@ class Stop(msgspec.Struct, frozen=True):
     resets_at: datetime | None = None
 
 
-class Iteration(msgspec.Struct, frozen=True, kw_only=True):
+class HostedSearch(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     kind: Kind = "first"
     status: Status = "draft"

@@ -7,7 +7,7 @@ from snapshot_assets.core.progress import phase
 from snapshot_assets.hosting.checking import read_check
 from snapshot_assets.hosting.records import Key, Summary
 from snapshot_assets.hosting.source import SearchSource, source_name, stop_for
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.hosting.typed_options import options_of
 from snapshot_assets.review import counts
 from snapshot_assets.review.bundle import CANDIDATES
@@ -22,7 +22,7 @@ def memory_mb(works: int) -> int:
     return LEAST_MB + works // WORKS_PER_MB
 
 
-def search(store: Store, source: SearchSource, key: Key, memory_mb: int) -> dict[str, Any]:
+def search(store: ReviewStore, source: SearchSource, key: Key, memory_mb: int) -> dict[str, Any]:
     """Run the search, or go on with it, and make its candidates ready to screen."""
     folder = store.search_folder(key)
     try:
@@ -53,7 +53,7 @@ def search(store: Store, source: SearchSource, key: Key, memory_mb: int) -> dict
     return {"status": "done", "summary": summary, "expected_works": made.nodes}
 
 
-def _arguments(store: Store, key: Key) -> dict[str, Any]:
+def _arguments(store: ReviewStore, key: Key) -> dict[str, Any]:
     if key.number > 1:
         decisions = store.decisions_file(key)
         return {

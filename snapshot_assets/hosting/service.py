@@ -18,9 +18,9 @@ from snapshot_assets.core.files import atomic_file
 from snapshot_assets.core.machine import usable_cores, usable_memory_mb
 from snapshot_assets.core.remedies import Wording
 from snapshot_assets.hosting import checking, decisions, exports, searching
-from snapshot_assets.hosting.records import Iteration, Key, Kind, Refusals, Review, Settings, Stop
+from snapshot_assets.hosting.records import HostedSearch, Key, Kind, Refusals, Review, Stop, TypedOptions
 from snapshot_assets.hosting.source import SearchSource
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.hosting.workers import Job, Progress, Workers
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ JOBS_PER_CORE = 2
 
 class Reviews:
     def __init__(
-        self, store: Store, source: SearchSource, wording: Wording, memory_mb: int | None = None
+        self, store: ReviewStore, source: SearchSource, wording: Wording, memory_mb: int | None = None
     ) -> None:
         self.store, self.source = store, source
         memory_mb = memory_mb or int(usable_memory_mb() * SHARE_OF_MEMORY)
@@ -43,7 +43,7 @@ class Reviews:
         self._errands = Workers(memory_mb - for_searches, at_once, wording)
         self._jobs: dict[Key, tuple[Workers, Job[Any]]] = {}
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
-        self._unsaved: dict[Key, Iteration] = {}
+        self._unsaved: dict[Key, HostedSearch] = {}
         """How jobs ended that a full disk kept from saying so."""
 
     @contextmanager
@@ -62,7 +62,7 @@ class Reviews:
                 self._searches.close()
                 self._errands.close()
 
-    def iteration(self, key: Key) -> Iteration:
+    def iteration(self, key: Key) -> HostedSearch:
         return self._unsaved.get(key) or self.store.iteration(key)
 
     def progress(self, key: Key) -> tuple[int, Progress]:
@@ -79,7 +79,7 @@ class Reviews:
         review: str | None,
         *,
         name: str,
-        settings: Settings,
+        settings: TypedOptions,
         pasted: str,
         arrived: Mapping[str, Sequence[Path]],
         removed: Collection[str] = (),
@@ -102,7 +102,7 @@ class Reviews:
                 partial_file.write_text(pasted, "utf-8")
             # The iteration comes first, so that a check of the old form is never taken for the new one's.
             draft = self._save(
-                key, Iteration(changed_at=record.created_at, is_checked=False, refusals=refusals)
+                key, HostedSearch(changed_at=record.created_at, is_checked=False, refusals=refusals)
             )
             self.store.save_review(key.review, replace(record, name=name, settings=settings, uploads=uploads))
             for upload in set(record.uploads) - set(uploads):
@@ -124,13 +124,13 @@ class Reviews:
             ],
         )
         now = datetime.now(UTC)
-        self._save(key, Iteration(changed_at=now, is_checked=False))
+        self._save(key, HostedSearch(changed_at=now, is_checked=False))
         self.store.save_review(
             key.review, replace(record, created_at=now, name=f"{record.name} (copy)".strip())
         )
         return key
 
-    def correct(self, review: str, change: checking.Change) -> None:
+    def correct(self, review: str, change: checking.EntryChange) -> None:
         with self._locks[review]:
             key = Key(review, 1)
             if (iteration := self.iteration(key)).status != "checked":
@@ -165,7 +165,7 @@ class Reviews:
                 raise InputError("The last search has not finished yet.")
             added = decisions.hand_on(self.store, key) if kind == "next" else 0
             works = earlier.expected_works * (1 + added / max(1, earlier.summary.keypapers))
-            first = Iteration(kind=kind, changed_at=earlier.changed_at, expected_works=int(works))
+            first = HostedSearch(kind=kind, changed_at=earlier.changed_at, expected_works=int(works))
             self._launch(key, self._save(key, first, status="searching"))
         return key
 
@@ -199,13 +199,13 @@ class Reviews:
                 message = re.sub(parents, "", message).replace(str(folder), name)
         return message
 
-    def _save(self, key: Key, iteration: Iteration, **changes: Any) -> Iteration:
+    def _save(self, key: Key, iteration: HostedSearch, **changes: Any) -> HostedSearch:
         iteration = replace(iteration, changed_at=datetime.now(UTC), **changes)
         self.store.save_iteration(key, iteration)
         self._unsaved.pop(key, None)
         return iteration
 
-    def _launch(self, key: Key, iteration: Iteration) -> None:
+    def _launch(self, key: Key, iteration: HostedSearch) -> None:
         job: Job[dict[str, Any]]
         if iteration.status == "checking":
             workers, needed = self._errands, checking.memory_mb(self.store, key.review)
@@ -219,7 +219,7 @@ class Reviews:
         self._jobs[key] = workers, job
         job.result.add_done_callback(lambda _: self._record_end(key, iteration, job))
 
-    def _record_end(self, key: Key, iteration: Iteration, job: Job[dict[str, Any]]) -> None:
+    def _record_end(self, key: Key, iteration: HostedSearch, job: Job[dict[str, Any]]) -> None:
         """A job's value is what it changes in its iteration."""
 
         def failed(error: SnapshotError | OSError) -> dict[str, Any]:

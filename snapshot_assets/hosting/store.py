@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from snapshot_assets.core import files
 from snapshot_assets.core.errors import InputError, SnapshotError, explain
-from snapshot_assets.hosting.records import FORMAT, Iteration, Key, Review, Upload
+from snapshot_assets.hosting.records import FORMAT, HostedSearch, Key, Review, Upload
 from snapshot_assets.hosting.screening import Screening, Tally
 
 T = TypeVar("T")
@@ -32,11 +32,11 @@ class NotFoundError(InputError):
 
 class Listed(NamedTuple):
     review: Review
-    iterations: dict[Key, Iteration]
+    iterations: dict[Key, HostedSearch]
     tallies: dict[Key, Tally]
 
 
-class Store:
+class ReviewStore:
     """Making one touches no disk, so a worker can be handed it."""
 
     def __init__(self, folder: Path) -> None:
@@ -109,8 +109,8 @@ class Store:
     def review(self, review: str) -> Review:
         return self.read(self.review_folder(review) / "review.json", Review)
 
-    def iteration(self, key: Key) -> Iteration:
-        return self.read(self.iteration_folder(key) / "iteration.json", Iteration)
+    def iteration(self, key: Key) -> HostedSearch:
+        return self.read(self.iteration_folder(key) / "iteration.json", HostedSearch)
 
     def read(self, path: Path, kind: type[T]) -> T:
         if (found := files.read_json(path, kind, "Restore it from a backup.", FORMAT)) is None:
@@ -120,7 +120,7 @@ class Store:
     def save_review(self, review: str, record: Review) -> None:
         files.write_json(self.review_folder(review) / "review.json", record)
 
-    def save_iteration(self, key: Key, record: Iteration) -> None:
+    def save_iteration(self, key: Key, record: HostedSearch) -> None:
         files.write_json(self.iteration_folder(key) / "iteration.json", record)
 
     def keep(self, review: str, field: str, arrived: Path) -> Upload:

@@ -7,7 +7,7 @@ import msgspec
 
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.remedies import option
-from snapshot_assets.hosting.records import Refusals, Settings
+from snapshot_assets.hosting.records import Refusals, TypedOptions
 from snapshot_assets.snowball.options import Options
 
 _YEAR = (r"[1-9][0-9]{3}", "a year with four digits, such as 2015")
@@ -15,7 +15,7 @@ _COUNT = (r"[0-9]{1,3}(?:[, ]?[0-9]{3}){0,2}", "a whole number, such as 200")
 _NUMBERS = {"from_year": _YEAR, "to_year": _YEAR, "indirect": _COUNT, "max_results": _COUNT}
 
 
-def options_of(settings: Settings) -> tuple[dict[str, Any], Refusals]:
+def options_of(settings: TypedOptions) -> tuple[dict[str, Any], Refusals]:
     """The options that can be used, and why each of the others cannot."""
     options: dict[str, Any] = {}
     refusals: Refusals = {}

@@ -25,7 +25,7 @@ from snapshot_assets.snowball.inputs import Inputs
 from snapshot_assets.snowball.nodes import Records, node_columns, write_nodes
 from snapshot_assets.snowball.outcomes import count_entries, write_outcomes
 from snapshot_assets.snowball.provenance import Provenance, Question
-from snapshot_assets.snowball.source import Ids, Source
+from snapshot_assets.snowball.source import Ids, WorkSource
 from snapshot_assets.snowball.walk import REASONS, Nodes, Walk, walk
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ NO_ABSTRACTS = "This mirror keeps no abstracts, so the works have none, and are 
 
 def assemble(
     folder: Path,
-    source: Source,
+    source: WorkSource,
     inputs: Inputs,
     question: Question,
     started_at: datetime,
@@ -102,7 +102,7 @@ def assemble(
     ).write(folder)
 
 
-def _records(source: Source, question: Question, abstracts: "FetchedAbstracts | None") -> Records:
+def _records(source: WorkSource, question: Question, abstracts: "FetchedAbstracts | None") -> Records:
     if not abstracts:
         return Records(source.schema, source.records, question.labels)
 
@@ -112,7 +112,7 @@ def _records(source: Source, question: Question, abstracts: "FetchedAbstracts | 
     return Records(abstracts.schema, widened, question.labels)
 
 
-def _best_first(source: Source, walked: Walk) -> Ints:
+def _best_first(source: WorkSource, walked: Walk) -> Ints:
     """The keypapers, whose text the ranking compares with, and then the candidates by their direct links."""
     candidates = walked.nodes.ids[walked.nodes.candidates]
     cited = (links.target for links in source.links_from(walked.keypapers))

@@ -27,17 +27,23 @@ from snapshot_assets.references.work_table import match_table
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.account import Decided
 from snapshot_assets.snowball.folder import SnowballFolder, was_seen
-from snapshot_assets.snowball.options import OTHER_KEY_VARIABLE, PUBLIC_ENDPOINT, Filters, Options, Settings
+from snapshot_assets.snowball.options import (
+    OTHER_KEY_VARIABLE,
+    PUBLIC_ENDPOINT,
+    Filters,
+    Options,
+    SearchSettings,
+)
 from snapshot_assets.snowball.outcomes import read_outcomes, write_csv
 from snapshot_assets.snowball.provenance import Iteration
-from snapshot_assets.snowball.source import NO_IDS, Ids, Source, union
+from snapshot_assets.snowball.source import NO_IDS, Ids, WorkSource, union
 
 SCHEMA = pa.schema(
     {"id": pa.int64(), "iteration": pa.int64(), "publication_year": pa.int64()}
     | dict.fromkeys(("relation", "excluded_by", "decision", "doi", "pmid", "title", "citation"), pa.string())
 )
 """A row for each work that a review has reached, in the order of `id`, as it was when first let through."""
-_INHERITED = [name for name in Settings.__struct_fields__ if name != "fetch_abstracts"]
+_INHERITED = [name for name in SearchSettings.__struct_fields__ if name != "fetch_abstracts"]
 """A search on a mirror uses the network only when it is told to."""
 
 
@@ -118,7 +124,7 @@ class History:
             taken |= {"snapshot": last.snapshot, "endpoint": last.endpoint or PUBLIC_ENDPOINT}
         return replace(options, **taken)
 
-    def reached(self, source: Source, nodes: Ids) -> tuple[Ids, Ids]:
+    def reached(self, source: WorkSource, nodes: Ids) -> tuple[Ids, Ids]:
         """Every work of the earlier iterations, and those that the reviewer has seen, under today's IDs."""
         ids = self._ids()
         gone = self.works.filter(~among(ids, nodes)).select(["id", "doi"]).drop_null().to_pydict()
@@ -145,7 +151,7 @@ class History:
         return since[0].created_at if sound else None
 
     def write(
-        self, folder: Path, keypapers: Ids, settings: Settings
+        self, folder: Path, keypapers: Ids, settings: SearchSettings
     ) -> tuple[tuple[Iteration, ...], list[str]]:
         """Returns the earlier iterations with their decisions counted, and what to warn of."""
         if not self.iterations:
@@ -237,7 +243,7 @@ def _never_found(path: Path) -> list[Entry]:
     ]
 
 
-def _changes(last: Settings, now: Settings) -> list[str]:
+def _changes(last: SearchSettings, now: SearchSettings) -> list[str]:
     def shown(value: object) -> str:
         if isinstance(value, tuple):
             return ", ".join(sorted(value)) or "not set"

@@ -15,7 +15,7 @@ from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.index.keys import work_urls
 from snapshot_assets.snowball.account import Indirect
 from snapshot_assets.snowball.layout import indirect_schema
-from snapshot_assets.snowball.source import NO_IDS, Ids, Source, references, union, without
+from snapshot_assets.snowball.source import NO_IDS, Ids, WorkSource, references, union, without
 
 MOST_SHARERS = 250
 """A reference with more citers says too little about a topic to be worth following."""
@@ -53,7 +53,7 @@ class _Paths(NamedTuple):
 class Neighbourhood:
     """What lies two steps from the keypapers. `citers` cite those of them that are `followed`."""
 
-    def __init__(self, source: Source, keypapers: Ids, followed: Ids, citers: Ids) -> None:
+    def __init__(self, source: WorkSource, keypapers: Ids, followed: Ids, citers: Ids) -> None:
         self.source, self._keypapers, self._followed, self._citers = source, keypapers, followed, citers
         listed = without(references(source, keypapers), ints([PLACEHOLDER]))
         self.common = distinct(list(source.much_cited(listed, MOST_SHARERS)))
@@ -119,7 +119,7 @@ def choose(around: Neighbourhood, most: int, known: Ids, wanted: Callable[[Ids],
 
 
 def _best(
-    source: Source, works: Ids, sums: Ints, most: int, wanted: Callable[[Ids], Ids]
+    source: WorkSource, works: Ids, sums: Ints, most: int, wanted: Callable[[Ids], Ids]
 ) -> tuple[Ints, np.ndarray]:
     """Ascending places in `works`, and the share of its co-citations that counts for each.
 

@@ -15,7 +15,7 @@ from snapshot_assets.references.spreadsheet_numbers import lost_digits_advice, s
 from snapshot_assets.snowball.layout import KEYPAPERS
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.outcomes import Identity
-from snapshot_assets.snowball.source import Source
+from snapshot_assets.snowball.source import WorkSource
 
 _TROUBLES = {
     "not_found": "Entries that were not found",
@@ -56,7 +56,7 @@ def read_file(path: Path) -> list[Entry]:
     return [entry._replace(file=path.name) for entry in read_references(path)]
 
 
-def resolve(entries: Sequence[Entry], source: Source) -> list[Match]:
+def resolve(entries: Sequence[Entry], source: WorkSource) -> list[Match]:
     return match_entries(entries, source, source.title_finder)
 
 

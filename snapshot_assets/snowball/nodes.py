@@ -20,7 +20,7 @@ from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, numbers_after, wo
 from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.gaps import LONGEST_LIST, KeypaperLinks
 from snapshot_assets.snowball.outcomes import Identity
-from snapshot_assets.snowball.source import Ids, Source, references
+from snapshot_assets.snowball.source import Ids, WorkSource, references
 from snapshot_assets.snowball.walk import KEYPAPER, REASONS, Walk
 
 GROUP_BYTES = 32 << 20
@@ -79,7 +79,7 @@ class Written(NamedTuple):
 
 
 def write_nodes(
-    folder: Path, source: Source, walk: Walk, columns: Sequence[str], records: Records
+    folder: Path, source: WorkSource, walk: Walk, columns: Sequence[str], records: Records
 ) -> Written:
     nodes = walk.nodes
     schema = pa.schema([*map(records.schema.field, columns), *ROLES], records.labels)
@@ -158,7 +158,7 @@ def _node_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table],
         flush()
 
 
-def _links(table: pa.Table, source: Source) -> _Links:
+def _links(table: pa.Table, source: WorkSource) -> _Links:
     lists = table["referenced_works"].combine_chunks()
     rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
     texts = lists.flatten()

@@ -56,7 +56,7 @@ class Filters(msgspec.Struct, frozen=True, kw_only=True):
     exclude_retracted: Annotated[bool, _help("Exclude retracted and withdrawn works.")] = False
 
 
-class Settings(Filters, frozen=True, kw_only=True):
+class SearchSettings(Filters, frozen=True, kw_only=True):
     """The options that shape the result. Provenance stores them, and a resumed search must repeat them."""
 
     direction: Annotated[Direction, _help("Works that cite the keypapers, that they cite, or both.")] = "both"
@@ -76,10 +76,10 @@ class Settings(Filters, frozen=True, kw_only=True):
     @property
     def settings(self) -> dict[str, Any]:
         """As keywords for `sa.snowball`."""
-        return {name: getattr(self, name) for name in Settings.__struct_fields__}
+        return {name: getattr(self, name) for name in SearchSettings.__struct_fields__}
 
 
-class Options(Settings, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Options(SearchSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Every option of a search. Build one with `Options.of`, which checks it."""
 
     keypapers: Annotated[tuple[str | Entry, ...], _help("OpenAlex IDs, DOIs, PMIDs, titles and files.")] = ()

@@ -21,7 +21,7 @@ from snapshot_assets.snowball.inputs import Inputs, api_pages
 from snapshot_assets.snowball.keypapers import resolve
 from snapshot_assets.snowball.options import MOST_FILTER_VALUES, Direction, Options
 from snapshot_assets.snowball.snapshot import SnapshotSource
-from snapshot_assets.snowball.source import Ids, Source
+from snapshot_assets.snowball.source import Ids, WorkSource
 from snapshot_assets.snowball.workspace import Workspace
 
 _COLUMNS = ("id", "title", "publication_year", "citation", "doi", "primary_location")
@@ -71,7 +71,7 @@ def check_keypapers(keypapers: Any = (), **options: Any) -> Checked:
         inputs = Inputs.read(Options.of(keypapers=keypapers, output=output, **options))
         checked, pages = inputs.options, None
         if checked.snapshot:
-            source: Source = SnapshotSource(checked.snapshot, checked)
+            source: WorkSource = SnapshotSource(checked.snapshot, checked)
         else:
             from snapshot_assets.snowball.api.source import ApiSource
 
@@ -121,7 +121,7 @@ def _checked(match: Match, works: dict[int, Work]) -> CheckedEntry:
     )
 
 
-def _described(source: Source, works: Ids) -> Iterator[tuple[int, Work]]:
+def _described(source: WorkSource, works: Ids) -> Iterator[tuple[int, Work]]:
     references = Counter(number for links in source.links_from(works) for number in links.source.tolist())
     citers = dict(zip(works.tolist(), source.citer_counts(works).tolist(), strict=True))
     retracted = dict(zip(works.tolist(), source.facts(works)["is_retracted"].to_pylist(), strict=True))

@@ -15,7 +15,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.files import atomic_file, require_format
 from snapshot_assets.snowball.account import Decided, Flow, Indirect, Removed, Round, summed, total
 from snapshot_assets.snowball.layout import META
-from snapshot_assets.snowball.options import Settings
+from snapshot_assets.snowball.options import SearchSettings
 
 FORMAT = 2
 
@@ -53,7 +53,7 @@ class EdgeCounts(msgspec.Struct, frozen=True):
     outside: int = 0
 
 
-class Question(Settings, frozen=True, kw_only=True):
+class Question(SearchSettings, frozen=True, kw_only=True):
     """The settings of a search, and the data that it asks."""
 
     mode: Literal["snapshot", "api"]

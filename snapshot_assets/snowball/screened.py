@@ -16,7 +16,7 @@ from snapshot_assets.snowball import layout
 from snapshot_assets.snowball.folder import SnowballFolder
 from snapshot_assets.snowball.keypapers import read_file
 from snapshot_assets.snowball.outcomes import write_outcomes
-from snapshot_assets.snowball.source import Ids, Source
+from snapshot_assets.snowball.source import Ids, WorkSource
 
 _SCHEMA = pa.schema(
     dict.fromkeys(("openalex_id", "doi", "pmid", "title", "author"), pa.string()) | {"year": pa.int64()}
@@ -71,7 +71,7 @@ class Screened(NamedTuple):
     def entries(self) -> list[Entry]:
         return [*self.listed, *self.inherited]
 
-    def among(self, nodes: Ids, source: Source) -> Excluded:
+    def among(self, nodes: Ids, source: WorkSource) -> Excluded:
         """Matches the entries against the nodes, which costs no API credit."""
         matches = match_entries(self.entries, source.local, lambda left: source.title_finder(left, nodes))
         for at, match in enumerate(matches):

@@ -37,7 +37,7 @@ class RoundRequest(NamedTuple):
         )
 
 
-class Source(Finder, Protocol):
+class WorkSource(Finder, Protocol):
     @property
     def schema(self) -> pa.Schema:
         """The columns of a record."""
@@ -86,7 +86,7 @@ class Source(Finder, Protocol):
         """One row for each work, in tables of bounded size."""
 
 
-def references(source: Source, works: Ids) -> Ids:
+def references(source: WorkSource, works: Ids) -> Ids:
     """Everything that these works list."""
     return union(*(distinct(links.target) for links in source.links_from(works)))
 

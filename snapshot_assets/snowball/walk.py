@@ -17,7 +17,7 @@ from snapshot_assets.snowball.indirect import Chosen, Neighbourhood, choose
 from snapshot_assets.snowball.options import Options
 from snapshot_assets.snowball.provenance import Stopped
 from snapshot_assets.snowball.screened import Excluded, Screened
-from snapshot_assets.snowball.source import NO_IDS, Ids, RoundRequest, Source, references, union, without
+from snapshot_assets.snowball.source import NO_IDS, Ids, RoundRequest, WorkSource, references, union, without
 
 KEYPAPER, CITING, CITED, CO_CITED, CO_CITING = range(5)
 """Positions in `layout.RELATIONS`."""
@@ -78,7 +78,7 @@ class Walk(NamedTuple):
         return tuple(_tally(self.nodes, n + 1, one, *raw[n]) for n, one in enumerate(self.expansions))
 
 
-def walk(source: Source, keypapers: Ids, options: Options, screened: Screened, history: History) -> Walk:
+def walk(source: WorkSource, keypapers: Ids, options: Options, screened: Screened, history: History) -> Walk:
     nodes = Nodes(keypapers, *np.zeros((3, len(keypapers)), np.int8))
     frontier = keypapers
     stopped: list[Stopped] = []
@@ -129,7 +129,7 @@ def walk(source: Source, keypapers: Ids, options: Options, screened: Screened, h
 
 
 def _citers_of_keypapers(
-    source: Source, step: RoundRequest, citers: Ids, options: Options
+    source: WorkSource, step: RoundRequest, citers: Ids, options: Options
 ) -> tuple[Ids, Ids]:
     """The keypapers whose citers count, and those citers. Indirect links need both sides in any direction."""
     followed = step.citers_of
@@ -146,7 +146,7 @@ def _removed(reasons: NDArray[np.int8]) -> Removed:
     return Removed(*np.bincount(reasons, minlength=len(REASONS))[1:].tolist())
 
 
-def _filtered(source: Source, works: Ids, options: Options) -> NDArray[np.int8]:
+def _filtered(source: WorkSource, works: Ids, options: Options) -> NDArray[np.int8]:
     """The first filter that each work fails. A work without a value passes."""
     reason = np.zeros(len(works), np.int8)
     years = options.from_year is not None or options.to_year is not None
@@ -173,7 +173,7 @@ def _with_old_names(allowed: Sequence[str]) -> list[str]:
     return [*allowed, *(old for name in allowed for old in _TYPES_OF_2023.get(name, ()))]
 
 
-def _unmatched_filters(source: Source, nodes: Nodes, options: Options) -> list[str]:
+def _unmatched_filters(source: WorkSource, nodes: Nodes, options: Options) -> list[str]:
     """A misspelt type or language would silently exclude the very works that it was meant to keep."""
     if not (options.types or options.languages):
         return []

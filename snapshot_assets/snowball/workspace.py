@@ -16,7 +16,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.publish import OwnedFolder
 from snapshot_assets.core.remedies import option
 from snapshot_assets.snowball import layout
-from snapshot_assets.snowball.options import Settings
+from snapshot_assets.snowball.options import SearchSettings
 
 FORMAT = 1
 CHECKED_PAGES_SECONDS = 86_400
@@ -40,7 +40,7 @@ class SearchRun(msgspec.Struct, frozen=True, kw_only=True):
     """It ended on a limit, so another search may take its place unasked."""
 
     def differences(self, other: "SearchRun") -> list[str]:
-        theirs = Settings().settings | other.search  # an older version knew fewer settings
+        theirs = SearchSettings().settings | other.search  # an older version knew fewer settings
         return [name for name, value in self.search.items() if theirs.get(name) != value]
 
 

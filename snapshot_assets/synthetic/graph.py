@@ -28,7 +28,7 @@ NEWEST_YEAR = 2025
 
 
 @dataclass(frozen=True)
-class Graph:
+class SyntheticGraph:
     works: int
     seed: int = 0
     mean_references: float = 14

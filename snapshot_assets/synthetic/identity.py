@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snapshot_assets.synthetic import story, words
-from snapshot_assets.synthetic.graph import Graph
+from snapshot_assets.synthetic.graph import SyntheticGraph
 from snapshot_assets.synthetic.text import Ints, Random, fill
 
 
 @dataclass(frozen=True)
-class StoryGraph(Graph):
+class StoryGraph(SyntheticGraph):
     """A graph whose last positions are the story, which no other work cites."""
 
     @property

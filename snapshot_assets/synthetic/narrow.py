@@ -30,7 +30,7 @@ from snapshot_assets.synthetic.files import (
     spread,
     write_manifest,
 )
-from snapshot_assets.synthetic.graph import Graph
+from snapshot_assets.synthetic.graph import SyntheticGraph
 from snapshot_assets.synthetic.text import Ints, Random, fill, offsets_of, pick, skewed
 from snapshot_assets.synthetic.words import GIVEN_NAMES, VOCABULARY_SIZE, stems
 from snapshot_assets.synthetic.works import LANGUAGES, TYPES
@@ -60,8 +60,8 @@ class NarrowCorpus:
     seed: int = 0
 
     @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.works, self.seed, self.references)
+    def graph(self) -> SyntheticGraph:
+        return SyntheticGraph(self.works, self.seed, self.references)
 
     def ids(self, positions: npt.ArrayLike) -> Ints:
         """The IDs of works 0 to `works - 1`. The lower the position, the older and more cited the work."""

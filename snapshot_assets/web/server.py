@@ -14,7 +14,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.remedies import option
 from snapshot_assets.hosting.service import Reviews
 from snapshot_assets.hosting.source import SearchSource
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.web.app import build_app
 from snapshot_assets.web.guard import Guard, host_name, is_loopback
 from snapshot_assets.web.sign_in import SignIn
@@ -63,7 +63,7 @@ def serve(
     announce: Callable[[str], None],
 ) -> None:
     """Answer until Ctrl-C."""
-    reviews = Reviews(Store(reviews_dir), source, PAGE, max_memory_mb)
+    reviews = Reviews(ReviewStore(reviews_dir), source, PAGE, max_memory_mb)
     with _listener(access.host, port) as listener, reviews.running():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are stopped too
         config = uvicorn.Config(

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from snapshot_assets.core.errors import SnapshotError, explain
 from snapshot_assets.hosting import checking
-from snapshot_assets.hosting.records import Refusals, Settings
+from snapshot_assets.hosting.records import Refusals, TypedOptions
 from snapshot_assets.web.visit import Visit, whole_number
 
 KEYPAPERS_PER_PAGE = 100
@@ -12,7 +12,7 @@ FILE_FIELDS = ("keypapers_files", "exclude")
 
 
 def new_form(visit: Visit) -> Response:
-    return _form(visit, {}, name="", settings=Settings(), pasted="", uploads=())
+    return _form(visit, {}, name="", settings=TypedOptions(), pasted="", uploads=())
 
 
 def stored_form(visit: Visit) -> Response:
@@ -33,7 +33,7 @@ def stored_form(visit: Visit) -> Response:
 
 def submit(visit: Visit) -> Response:
     form, review = visit.form, visit.request.path_params.get("review")
-    settings = Settings(
+    settings = TypedOptions(
         direction=form["direction"] or "both",
         from_year=form["from_year"],
         to_year=form["to_year"],
@@ -76,7 +76,7 @@ def keypapers(visit: Visit, refusals: Refusals | None = None) -> Response:
 
 def correct(visit: Visit) -> Response:
     form = visit.form
-    change = checking.Change(form["entry"], form["action"], form["text"])
+    change = checking.EntryChange(form["entry"], form["action"], form["text"])
     try:
         visit.reviews.correct(visit.key.review, change)
     except SnapshotError as error:

@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.hosting.records import Iteration, Key, Review
-from snapshot_assets.hosting.store import NotFoundError, Store, file_name
+from snapshot_assets.hosting.records import HostedSearch, Key, Review
+from snapshot_assets.hosting.store import NotFoundError, ReviewStore, file_name
 
 
 @given(st.text() | st.text("./\\: a\0"))
@@ -28,14 +28,14 @@ def test_an_ordinary_name_is_kept():
 @pytest.mark.parametrize("review", ["..", "deleted", "2027-01-02-0123abcd/..", "2027-01-02-0123abcd\n", ""])
 def test_only_an_id_names_a_review(tmp_path, review):
     with pytest.raises(NotFoundError):
-        Store(tmp_path).review_folder(review)
+        ReviewStore(tmp_path).review_folder(review)
 
 
 def test_a_damaged_or_later_review_hides_no_other(tmp_path):
-    store, now = Store(tmp_path), datetime.now(UTC)
+    store, now = ReviewStore(tmp_path), datetime.now(UTC)
     ids = [store.new_id() for _ in range(3)]
     for review in ids:
-        store.save_iteration(Key(review, 1), Iteration(changed_at=now))
+        store.save_iteration(Key(review, 1), HostedSearch(changed_at=now))
         store.save_review(review, Review(name=review, created_at=now))
     (tmp_path / ids[0] / "review.json").write_text("{")
     (tmp_path / ids[1] / "review.json").write_text('{"format": 99}')
@@ -46,8 +46,8 @@ def test_a_damaged_or_later_review_hides_no_other(tmp_path):
 
 def test_a_folder_has_one_server(tmp_path):
     with (
-        Store(tmp_path).claimed(),
+        ReviewStore(tmp_path).claimed(),
         pytest.raises(InputError, match="Another server"),
-        Store(tmp_path).claimed(),
+        ReviewStore(tmp_path).claimed(),
     ):
         pass

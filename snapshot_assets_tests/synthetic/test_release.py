@@ -15,7 +15,7 @@ from snapshot_assets.core.paths import Root
 from snapshot_assets.source.layout import Layout
 from snapshot_assets.state.survey import survey
 from snapshot_assets.synthetic.files import spread
-from snapshot_assets.synthetic.graph import Graph
+from snapshot_assets.synthetic.graph import SyntheticGraph
 from snapshot_assets.synthetic.release import DATASETS, SyntheticRelease, write_release
 
 
@@ -140,7 +140,7 @@ def test_impossible_requests(tmp_path, options):
 
 @given(works=st.integers(1, 30_000), seed=st.integers(0, 2**40))
 def test_every_work_has_one_row_and_its_own_id(works, seed):
-    graph = Graph(works, seed)
+    graph = SyntheticGraph(works, seed)
     assert np.array_equal(np.sort(graph.positions(0, works)), np.arange(works))
     ids = graph.ids(np.arange(works + graph.absent))
     assert len(np.unique(ids)) == len(ids)

@@ -2,7 +2,7 @@ import pytest
 
 from snapshot_assets.hosting.service import Reviews
 from snapshot_assets.hosting.source import SearchSource
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.web.server import Access
 from snapshot_assets.web.wording import PAGE
 from snapshot_assets_tests.snowball.worlds import mirror
@@ -18,7 +18,7 @@ def literature(tmp_path_factory):
 
 @pytest.fixture
 def reviews(literature, tmp_path):
-    service = Reviews(Store(tmp_path / "it's [the] reviews é"), SearchSource.of(literature, None), PAGE)
+    service = Reviews(ReviewStore(tmp_path / "it's [the] reviews é"), SearchSource.of(literature, None), PAGE)
     with service.running():
         yield service
 

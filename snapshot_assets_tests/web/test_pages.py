@@ -11,7 +11,7 @@ from snapshot_assets.hosting import checking
 from snapshot_assets.hosting.exports import ENDINGS
 from snapshot_assets.hosting.service import Reviews
 from snapshot_assets.hosting.source import SearchSource
-from snapshot_assets.hosting.store import Store
+from snapshot_assets.hosting.store import ReviewStore
 from snapshot_assets.review.export import WRITERS
 from snapshot_assets.web.server import Access
 from snapshot_assets.web.wording import PAGE
@@ -114,7 +114,7 @@ def test_an_identifier_of_another_work_is_shown_before_the_sound_ones(client):
 def test_exports_of_real_records_are_those_of_a_search_with_every_column(real_mirror, tmp_path):
     keypapers = ["W3045921891", "W3046863325"]
     whole = sa.snowball(keypapers, snapshot=real_mirror, output=tmp_path / "whole", indirect=5)
-    reviews = Reviews(Store(tmp_path / "reviews"), SearchSource.of(real_mirror, None), PAGE)
+    reviews = Reviews(ReviewStore(tmp_path / "reviews"), SearchSource.of(real_mirror, None), PAGE)
     with reviews.running():
         client = InProcess(Access.of("localhost").protect(reviews))
         page = searched(client, " ".join(keypapers), indirect="5")
@@ -182,14 +182,14 @@ def test_a_search_whose_end_cannot_be_stored_says_so_and_can_go_on(client, revie
         save(key, record)
 
     page = checked(client, pasted="W2")
-    with patch.object(Store, "save_iteration", staticmethod(full_at_the_end)):
+    with patch.object(ReviewStore, "save_iteration", staticmethod(full_at_the_end)):
         assert "No space left" in press(client, page, "search").text
     assert "2 works to screen" in press(client, page, "search").text
 
 
 def test_the_page_goes_on_through_an_update_of_its_mirror(tmp_path):
     root = mirror(tmp_path / "root", RECORDS)
-    reviews = Reviews(Store(tmp_path / "reviews"), SearchSource.of(root, None), PAGE)
+    reviews = Reviews(ReviewStore(tmp_path / "reviews"), SearchSource.of(root, None), PAGE)
     with reviews.running():
         client = InProcess(Access.of("localhost").protect(reviews))
         page = checked(client, pasted="W2")
