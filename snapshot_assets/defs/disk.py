@@ -107,7 +107,11 @@ class News:
             a: self._having(a, order, Status.MATERIALIZED, Status.IN_PROGRESS)
             for a in (RAW, PARQUET, VERIFIED)
         }
-        red = self._having(VERIFIED, order, Status.FAILED, Status.IN_PROGRESS)
+        taken = self._having(VERIFIED, order, Status.IN_PROGRESS)
+        shown_red = {
+            asset: self._having(asset, order, Status.FAILED) | taken for asset in (PARQUET, VERIFIED)
+        }
+        red = shown_red[VERIFIED]
         green = done[VERIFIED] - red
         findings: list[dg.AssetCheckEvaluation] = []
         failed: list[tuple[dg.AssetKey, str, str]] = []
@@ -119,10 +123,11 @@ class News:
             if file.state is not State.MISSING and key not in done[RAW]:
                 self._report([events.raw_file(file)])
             is_outdated = is_idle and key in green and file.cause not in (None, *IN_PASSING)
-            if (is_broken(file) or is_outdated) and key not in red:
+            to_turn = [asset for asset, keys in shown_red.items() if key not in keys]
+            if (is_broken(file) or is_outdated) and to_turn:
                 problem = f"{file.source.name}: {with_remedy(file)}"
                 findings.append(events.finding(self.instance, problem, partition=key))
-                failed += [(PARQUET, key, problem), (VERIFIED, key, problem)]
+                failed += [(asset, key, problem) for asset in to_turn]
             if receipt and file.is_converted and key not in done[PARQUET]:
                 self._report([events.parquet_file(file, receipt)])
             if receipt and file.cause is None and key not in done[VERIFIED]:

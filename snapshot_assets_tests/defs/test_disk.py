@@ -50,6 +50,14 @@ def test_lost_and_truncated_files_turn_red_and_green_again(graph):
     assert graph.finding(STATUS_CHECK).passed
 
 
+def test_damage_that_a_verifying_run_finds_turns_the_parquet_red_too(graph):
+    damaged = graph.key(part(1))
+    parquet_of(graph.root, damaged).write_bytes(b"PAR1")
+    assert not graph.run("verify_files", [damaged]).success
+    graph.tick("disk_sensor")
+    assert red(graph, VERIFIED) == red(graph, PARQUET) == {damaged}
+
+
 def test_materializing_a_red_partition_repairs_it_at_once(graph):
     lost = graph.key(part(1))
     parquet_of(graph.root, lost).unlink()
