@@ -15,6 +15,7 @@ from snapshot_assets.core.report import Figure, Report
 from snapshot_assets.core.settings import require_workers
 from snapshot_assets.core.text import human_bytes
 from snapshot_assets.core.threads import in_threads
+from snapshot_assets.index.kept import refuse_release_folder
 from snapshot_assets.mirror.logs import damaged_logs
 from snapshot_assets.mirror.plan import plan_dataset
 from snapshot_assets.mirror.profiles import load_profile
@@ -123,6 +124,7 @@ def verify_download(
     """
     started, root = time.perf_counter(), Root.at(root_dir)
     require_workers(workers)
+    refuse_release_folder(root)
     goal = Goal.of(root, datasets, source=source, endpoint_url=endpoint_url, aws_profile=aws_profile)
     origin, datasets = goal.origin, goal.datasets
     states = survey(root, datasets, source_format)

@@ -15,6 +15,7 @@ from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.paths import Root, StrPath
 from snapshot_assets.core.remedies import command
 from snapshot_assets.core.report import Figure, Report
+from snapshot_assets.index.kept import refuse_release_folder
 from snapshot_assets.mirror.convert_reports import total_drift
 from snapshot_assets.mirror.profiles import load_profile
 from snapshot_assets.mirror.runner import run
@@ -81,6 +82,7 @@ def schema(
     max_memory_mb: int | None = None,
 ) -> SchemaReport:
     root = Root.at(root_dir)
+    refuse_release_folder(root)
     states = survey(root, datasets)
     before = {state.name: state.record for state in states if state.record}
     if not before:

@@ -163,3 +163,11 @@ def test_the_time_left_follows_the_recent_pace(a, monkeypatch):
     assert 200 < sa.status(a, ["works"]).seconds_left < 600
     hours_later(monkeypatch, 1)
     assert sa.status(a, ["works"]).seconds_left is None
+
+
+def test_a_copy_of_a_release_says_what_it_is(a, tmp_path):
+    sa.run_all(a)
+    copy = shutil.copytree(sa.releases(a).releases[0].path, tmp_path / "copy")
+    assert report("status", copy, "--check")["release"] == "2026-02-01"
+    for command in ("all", "convert", "verify_convert", "verify_download", "schema"):
+        assert "is one published release" in refusal(command, copy)
