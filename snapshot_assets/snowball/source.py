@@ -32,8 +32,8 @@ class RoundRequest(NamedTuple):
     def refusal(self, size: str) -> LimitError:
         return LimitError(
             f"Round {self.number} would add {size} works, and {option('max_nodes')} is {self.max_nodes:,}. "
-            f"Raise it, stop the citers of much-cited works with {option('max_results')}, "
-            "or take fewer rounds."
+            f"Stop the citers of much-cited works with {option('max_results')}, take fewer keypapers or "
+            "rounds, or have that limit raised."
         )
 
 

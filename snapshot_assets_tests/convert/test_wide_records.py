@@ -1,7 +1,6 @@
 """Memory must not grow with the width of a record. Works in particle physics have thousands of authors."""
 
 import json
-import os
 import subprocess
 
 import pyarrow.parquet as pq
@@ -15,12 +14,16 @@ pytestmark = pytest.mark.drill
 WORKS, AUTHORS = 800, 3000
 
 
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+"""
+
+
 def peak_mb(*arguments):
-    """Of the largest process of a command."""
-    process = subprocess.Popen([*PROGRAM, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss >> 10
+    """Of the largest process of a command. A child's peak counts its parent's, so a small one starts it."""
+    return int(subprocess.check_output([PROGRAM[0], "-c", MEASURE, *PROGRAM, *map(str, arguments)]))
 
 
 def authorship(number):
@@ -44,7 +47,7 @@ def authorship(number):
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    """Every work cites the first. A child's peak counts its parent's, so another process writes them."""
+    """Every work cites the first. Another process writes them, so that this one stays small."""
     folder = tmp_path_factory.mktemp("wide")
     script = f"from {__name__} import write; import sys; write(sys.argv[1])"
     subprocess.run([PROGRAM[0], "-c", script, folder], check=True)

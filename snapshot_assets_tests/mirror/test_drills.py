@@ -114,6 +114,7 @@ def with_a_new_field(root, source):
 
 @pytest.mark.parametrize("command", [["verify_convert"], ["schema", "--adopt"]])
 def test_a_full_disk_while_verifying_or_adopting(tmp_path, releases, command, monkeypatch):
+    monkeypatch.setattr(room, "free_bytes", lambda _: 1 << 40)
     monkeypatch.setattr(room, "require_space", lambda *_: None)
     clean = with_a_new_field(tmp_path / "clean", releases[0][0])
     root, filler = tmp_path / "disk" / "root", tmp_path / "disk" / "filler"
