@@ -12,7 +12,9 @@ from benchmarks.bucket import serving
 from benchmarks.harness import Row, Timing, call, command
 from snapshot_assets.core.machine import usable_cores
 
-WORKS, FILES, REFERENCES = 400_000, 4, 7.4
+WORKS, FILES, REFERENCES = 1_000_000, 10, 7.4
+FILES_AS_ONE = 4
+"""Together they are as long as OpenAlex's longest."""
 LINKS = {"no limit": {}, "200 Mbit/s, 50 ms": {"mbit": 200, "latency": 0.05}}
 
 
@@ -61,7 +63,11 @@ def run(bench):
         for columns in ("graph", "screening"):
             ours = mirror(columns, root := bench.scratch("root"), one)
             yield Row(
-                f"`{columns}` mirror", "CLI", f"{sum(sizes):,} works in 1 file", ours, goal="under 1 GB"
+                f"`{columns}` mirror",
+                "CLI",
+                f"{sum(sizes[:FILES_AS_ONE]):,} works in 1 file",
+                ours,
+                goal="under 1 GB",
             )
             shutil.rmtree(root)
 
@@ -89,7 +95,7 @@ def as_one_file(source, root):
     from snapshot_assets.source.manifest import SourceFile
     from snapshot_assets.synthetic.files import write_manifest
 
-    files = [pq.ParquetFile(path) for path in sorted(Path(source).rglob("*.parquet"))]
+    files = [pq.ParquetFile(path) for path in sorted(Path(source).rglob("*.parquet"))[:FILES_AS_ONE]]
     target = Root.at(root).raw / "parquet/works" / (name := "updated_date=2026-01-01/part_0000.parquet")
     target.parent.mkdir(parents=True)
     with pq.ParquetWriter(target, files[0].schema_arrow, store_schema=False) as writer:
