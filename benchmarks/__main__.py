@@ -22,6 +22,7 @@ TOPICS = [
     "preprocess",
     "orchestration",
     "web",
+    "scale",
 ]
 SHARES = {"tiny": 0.01, "small": 0.1, "medium": 0.5, "large": 1.0}
 HEADER = "| Job | Through | Input | Seconds | Peak MB | Baseline seconds | Baseline MB | Speed-up | Goal |"

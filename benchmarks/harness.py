@@ -86,7 +86,7 @@ def timed(command, cores=None, env=None):
             with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 code = process.wait(0.02 if time.perf_counter() - started < 2 else 0.2)
                 break
-            peak = max(peak, _high_water_kb(process))
+            peak = max(peak, high_water_kb(process))
         seconds = time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
@@ -97,7 +97,7 @@ def timed(command, cores=None, env=None):
         return Timing(seconds, peak / 1024, output.read())
 
 
-def _high_water_kb(process):
+def high_water_kb(process):
     """The kernel keeps each process's peak, so sampling misses no spike but one in its last instant."""
     peak = 0
     with contextlib.suppress(psutil.Error):

@@ -45,7 +45,9 @@ def first_rows(sizes: Sequence[int]) -> list[int]:
     return [0, *np.cumsum(sizes[:-1], dtype=np.int64).tolist()]
 
 
-def write_manifest(root: Root, dataset: str, layout: Layout, sources: Iterable[SourceFile]) -> None:
+def write_manifest(
+    root: Root, dataset: str, layout: Layout, sources: Iterable[SourceFile], day: date = RELEASE_DATE
+) -> None:
     folder, listed = layout.folder(dataset), list(sources)
     entries = [
         {
@@ -61,5 +63,5 @@ def write_manifest(root: Root, dataset: str, layout: Layout, sources: Iterable[S
     if layout is Layout.LEGACY:
         write_json(root.raw / folder / "manifest", {"entries": entries, "meta": totals})
     else:
-        heading = {"date": RELEASE_DATE, "format": layout.source_format, "entity": dataset}
+        heading = {"date": day, "format": layout.source_format, "entity": dataset}
         write_json(root.raw / folder / "manifest.json", {**heading, **totals, "files": entries})

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -112,6 +113,11 @@ class NarrowCorpus:
         return written
 
     def _table(self, positions: Ints, day: np.datetime64, random: Random) -> pa.Table:
+        columns, nothing = self.columns(positions, day, random), pa.nulls(len(positions), pa.string())
+        return pa.table([columns.get(name, nothing) for name in SCHEMA.names], schema=SCHEMA)
+
+    def columns(self, positions: Ints, day: np.datetime64, random: Random) -> dict[str, Any]:
+        """Those works as they were on that day."""
         graph, size = self.graph, len(positions)
         counts, cited = graph.references(positions, random)
         urls, cited_urls = (fill("https://openalex.org/W<n>", n=graph.ids(p)) for p in (positions, cited))
@@ -126,7 +132,7 @@ class NarrowCorpus:
         )
         preprints = fill("https://doi.org/10.1101/<n>", n=pa.array(positions, mask=positions % 30 > 0))
         locations = pc.make_struct(pc.coalesce(preprints, dois), field_names=["doi"])
-        columns = {
+        return {
             "id": urls,
             "doi": dois,
             "title": self.titles(positions),
@@ -146,7 +152,6 @@ class NarrowCorpus:
             "referenced_works": pa.ListArray.from_arrays(offsets_of(counts), cited_urls),
             "updated_date": np.full(size, day),
         }
-        return pa.table([columns.get(name, nothing) for name in SCHEMA.names], schema=SCHEMA)
 
 
 def write_narrow(

@@ -1,5 +1,6 @@
 """Gives a release's works a copy in Parquet, with the types, codec and row groups of OpenAlex's own."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from snapshot_assets.convert.blocks import Converter
+from snapshot_assets.convert.schema import arrow_schema
 from snapshot_assets.convert.sources import read_blocks
 from snapshot_assets.convert.works import WORKS
 from snapshot_assets.core.files import atomic_file, files_below
@@ -22,6 +24,7 @@ GROUP_ROWS = 60_000
 """About 128 MB."""
 COMPILED_FROM_BYTES = 8 << 20
 _LEFT_OUT = ("grants", "relevance_score", "content_urls", "abstract", "citation", "_extra")
+_SCHEMA = pa.schema(field for field in arrow_schema("works", WORKS) if field.name not in _LEFT_OUT)
 
 
 def add_parquet_layout(root_dir: StrPath) -> list[SourceFile]:
@@ -34,8 +37,7 @@ def add_parquet_layout(root_dir: StrPath) -> list[SourceFile]:
 
     def write(path: str) -> SourceFile:
         target = (parquet / path).with_suffix(".parquet")
-        rows = _write(lines / path, target, converter)
-        return SourceFile("works", target.relative_to(parquet).as_posix(), target.stat().st_size, rows)
+        return write_part(target, parquet, (block.convert(converter) for block in read_blocks(lines / path)))
 
     with ThreadPoolExecutor(usable_cores()) as threads:
         sources = list(threads.map(write, parts))
@@ -45,26 +47,28 @@ def add_parquet_layout(root_dir: StrPath) -> list[SourceFile]:
     return sources
 
 
-def _write(source: Path, target: Path, converter: Converter) -> int:
-    empty = _as_openalex(converter.schema.empty_table())
+def write_part(target: Path, folder: Path, tables: Iterable[pa.Table]) -> SourceFile:
+    """Write converted works as one file of the dataset in `folder`. Fields that they lack are null."""
+    empty = _as_openalex(_SCHEMA.empty_table())
     options = {"compression": "snappy", "store_schema": False, "write_page_checksum": True}
     with atomic_file(target) as partial, pq.ParquetWriter(partial, empty.schema, **options) as writer:
         group, rows = empty, 0
-        for block in read_blocks(source):
-            group = pa.concat_tables([group, _as_openalex(block.convert(converter))])
-            rows += len(block)
+        for table in tables:
+            group = pa.concat_tables([group, _as_openalex(table)])
+            rows += len(table)
             if len(group) >= GROUP_ROWS:
                 writer.write_table(group)
                 group = empty
         if len(group):
             writer.write_table(group)
-    return rows
+    return SourceFile("works", target.relative_to(folder).as_posix(), target.stat().st_size, rows)
 
 
 def _as_openalex(table: pa.Table) -> pa.Table:
     """`ids` is a map, counts are int32 and scores float32."""
-    table = table.drop_columns(list(_LEFT_OUT))
-    table = table.cast(pa.schema(map(_narrower, table.schema)))
+    has, schema = set(table.column_names), pa.schema(map(_narrower, _SCHEMA))
+    columns = [table[f.name].cast(f.type) if f.name in has else pa.nulls(len(table), f.type) for f in schema]
+    table = pa.table(columns, schema=schema)
     ids = table["ids"].combine_chunks()
     rows, keys = np.nonzero(np.transpose([value.is_valid() for value in ids.flatten()]))
     values = pa.concat_arrays(ids.flatten()).take(keys * len(ids) + rows)

@@ -150,7 +150,7 @@ def write_release(
     for dataset in datasets:
         if dataset == "works":
             sources = _write_works(root, layout, release, pools, workers or usable_cores())
-            _write_removals(root, layout, release)
+            write_removals(root, layout, release.deleted_ids, release.work_ids[-1])
         else:
             [path] = part_paths(1, layout)
             sources = [_write_part(root, layout, dataset, path, [pools.lines(dataset, day_of(path))])]
@@ -197,20 +197,19 @@ def _write_part(
     return SourceFile(dataset, path, target.stat().st_size, records)
 
 
-def _write_removals(root: Root, layout: Layout, release: SyntheticRelease) -> None:
+def write_removals(root: Root, layout: Layout, removed: Ints, survivor: int = 0) -> None:
     """Today's releases log deletions. Older ones log merges, here all into one work."""
     if layout is Layout.LEGACY:
         target = root.raw / "merged_ids" / "works" / f"{RELEASE_DATE}.csv.gz"
-        survivor = release.work_ids[-1]
         rows = [
             "merge_date,id,merge_into_id",
-            *(f"{RELEASE_DATE},W{n},W{survivor}" for n in release.deleted_ids),
+            *(f"{RELEASE_DATE},W{n},W{survivor}" for n in removed),
         ]
     else:
         target = root.raw / layout.folder("works") / "deleted_ids.csv.gz"
         rows = [
             "work_id,deleted_date",
-            *(f"https://openalex.org/W{n},{RELEASE_DATE}" for n in release.deleted_ids),
+            *(f"https://openalex.org/W{n},{RELEASE_DATE}" for n in removed),
         ]
     with atomic_file(target) as partial:
         partial.write_bytes(gzip.compress("".join(f"{row}\n" for row in rows).encode(), mtime=0))
