@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.convert.strict_json import ArrowReader
+from snapshot_assets.convert.choose_reader import strict_reader
 
 GROWTH, LEEWAY = 8, 4096
 """An abstract is at most that many times its index, plus the leeway. An index can repeat a long word
@@ -17,7 +17,7 @@ MOST_POSITIONS = 1 << 20
 
 _BLANKS = re.compile(r'("(?:[^"\\]|\\.)*+")|[ \t\r\n]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TEXTS = ArrowReader(pa.schema([("", pa.string())]))
+_TEXTS = pa.schema([("", pa.string())])
 
 
 class Abstracts(NamedTuple):
@@ -65,11 +65,11 @@ def read_spans(
     source.flags.writeable = False  # one signature to compile
     size = read_indexes(source, starts, limits, ends, offsets, indexes, texts)
     read = ends >= 0
-    parsed = _TEXTS.read(pa.py_buffer(texts[:size])).column(0).combine_chunks()
+    parsed = strict_reader(_TEXTS, compiled=True).read(pa.py_buffer(texts[:size])).column(0).combine_chunks()
     copied = pa.py_buffer(indexes[: offsets[-1]].copy())
     valid = pa.py_buffer(np.packbits(read, bitorder="little"))
     compact = pa.StringArray.from_buffers(len(starts), pa.py_buffer(offsets), copied, valid)
-    return Abstracts(compact, parsed.take(pa.array(np.cumsum(read) - 1, mask=~read))), ends
+    return Abstracts(compact, parsed), ends
 
 
 def read_column(sources: pa.Array, compiled: bool) -> Abstracts:

@@ -11,7 +11,7 @@ from snapshot_assets.core.files import changed_ns, locked
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index import kept
-from snapshot_assets.index.build import migrate
+from snapshot_assets.index.release import awaits_migration
 from snapshot_assets.mirror.guard import guard
 from snapshot_assets.mirror.plan import Plan, local_change, plan_dataset, switch
 from snapshot_assets.mirror.raw_files import TRY_LATER
@@ -115,7 +115,9 @@ def _begin(update: Update, dry_run: bool) -> Update:
     if offers is None:
         update.datasets = survey(goal.root, goal.datasets, goal.source_format)  # before a lock is left there
     writes = not dry_run and bool(goal.steps & {Step.DOWNLOAD, Step.REWRITE, Step.CONVERT})
-    if writes:
+    if writes and awaits_migration(goal.root):
+        from snapshot_assets.index.build import migrate  # it loads Arrow, which only the workers need
+
         migrate(goal.root)  # so that readers have a release through this update
     with locked(goal.root.update_lock) if writes else nullcontext():
         plans = _plan(update, goal.origin, offers) if goal.origin and offers else []

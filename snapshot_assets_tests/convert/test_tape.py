@@ -101,6 +101,20 @@ def test_an_odd_record_is_mended_alone_and_keeps_its_place(monkeypatch):
         converter.from_lines(b"\n".join(lines))
 
 
+def test_half_an_emoji_in_an_abstract_does_not_slow_its_neighbours(monkeypatch):
+    indexes = [None, {'a long word, with "quotes"': [0], "é": [1]}] * 10 + [{"half\ud83d": [0]}]
+    lines = [
+        json.dumps(work(n, abstract_inverted_index=index)).encode() for n, index in enumerate(indexes, 1)
+    ]
+    mend, mended = Mender.mend, set()
+    monkeypatch.setattr(Mender, "mend", lambda *given: mended.update(given[1]) or mend(*given))
+
+    table = Converter("works", declared_columns("works"), compiled=True).from_lines(b"\n".join(lines))
+
+    assert table["abstract"].to_pylist() == [None, 'a long word, with "quotes" é'] * 10 + ["half\ufffd"]
+    assert mended == {lines[-1]}
+
+
 def test_threads_share_a_reader():
     reader = reader_of(COLUMNS)
     blocks = [[{"id": "x" * size, "parts": [{"name": "y"}] * size}] * 300 for size in (1, 90, 3, 200) * 5]

@@ -11,15 +11,18 @@ from snapshot_assets.convert.kernels.pointers import (
     address,
     copy,
     kernel,
+    place_of,
     pointer,
     step,
+    trailing_zeros,
 )
 
-QUOTE, BACKSLASH, COMMA, COLON, SPACE, ZERO = b'"\\,: 0'
+QUOTE, BACKSLASH, COMMA, COLON, SPACE, ZERO, NEWLINE = b'"\\,: 0\n'
 OPEN, CLOSE, OPEN_LIST, CLOSE_LIST = b"{}[]"
 MOST_WORDS = 1 << 16
 MOST_GROWTH = 2
 """It declines a text of more than this many times its index, so the size of its output is known."""
+_ONES = 0x0101010101010101
 _HEAD = np.frombuffer(b'{"":"', np.uint8)
 
 
@@ -28,6 +31,22 @@ def _skip_blanks(data: Pointer, at: int, end: int) -> int:
     while at < end and data[at] <= SPACE and (data[at] == SPACE or data[at] in (9, 10, 13)):
         at += 1
     return at
+
+
+@step
+def _copy_plain(data: Pointer, at: int, end: int, out: Pointer, size: int) -> int:
+    """Copies a word eight bytes at a time, up to a quote or a backslash. Returns how many are the word's."""
+    done = 0
+    while at + done + 8 <= end:
+        eight = pointer(place_of(out, size + done), np.int64)[0] = pointer(
+            place_of(data, at + done), np.int64
+        )[0]
+        quotes, backslashes = eight ^ QUOTE * _ONES, eight ^ BACKSLASH * _ONES
+        zero_bytes = ((quotes - _ONES) & ~quotes | (backslashes - _ONES) & ~backslashes) & _ONES << 7
+        if zero_bytes:
+            return done + (trailing_zeros(zero_bytes) >> 3)
+        done += 8
+    return done
 
 
 @step
@@ -49,7 +68,8 @@ def _read_index(data: Pointer, at: int, end: int, out: Pointer, size: int, words
         out[size] = QUOTE
         size += 1
         at += 1
-        first = size
+        first, plain = size, _copy_plain(data, at, end, out, size)
+        at, size = at + plain, size + plain
         while at < end - 1 and data[at] != QUOTE:
             if data[at] == BACKSLASH:
                 out[size] = BACKSLASH
@@ -103,8 +123,8 @@ def _write_text(texts: int, size: int, indexes: int, words: Pointer, used: int) 
             copy(texts + size, indexes + first, length)
             size += length + 1
             out[size - 1] = SPACE
-    out[size - 1], out[size] = QUOTE, CLOSE
-    return size + 1
+    out[size - 1] = QUOTE
+    return size
 
 
 @kernel
@@ -112,7 +132,7 @@ def read_indexes(
     data: Array, starts: Array, limits: Array, ends: Array, offsets: Array, indexes: Array, texts: Array
 ) -> int:
     """Read the index at each of `starts`. Fills `ends` (-1 where declined), `indexes` with its `offsets`,
-    and `texts` with `{"":"the abstract"}` for each index that was read. Returns the size of `texts`."""
+    and `texts` with a line for each: `{"":"the abstract"}`, or `{}`. Returns the size of `texts`."""
     table = np.zeros(2 * MOST_WORDS, np.int32)
     source, compact = pointer(address(data), np.uint8), pointer(address(indexes), np.uint8)
     words, size, text_size = pointer(address(table), np.int32), 0, 0
@@ -122,6 +142,9 @@ def read_indexes(
         if ends[row] >= 0:
             size = grown
             text_size = _write_text(address(texts), text_size, address(indexes), words, used)
+        else:
+            texts[text_size], text_size = OPEN, text_size + 1
+        texts[text_size], texts[text_size + 1], text_size = CLOSE, NEWLINE, text_size + 2
         table[: 2 * used] = 0
         offsets[row + 1] = size
     return text_size

@@ -41,6 +41,21 @@ def pointer(_: Any, place: Any, kind: Any) -> Any:
     )
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def place_of(_: Any, start: Any, item: Any) -> Any:
+    """The address of an item that a pointer leads to."""
+    return types.int64(start, item), lambda context, code, _, given: code.ptrtoint(
+        code.gep(given[0], [given[1]]), context.get_value_type(types.int64)
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def trailing_zeros(_: Any, number: Any) -> Any:
+    return number(number), lambda context, code, _, given: code.cttz(
+        given[0], context.get_constant(types.boolean, True)
+    )
+
+
 @step
 def address(array: Array) -> Any:
     return np.int64(array.ctypes.data)
