@@ -58,7 +58,7 @@ def check(store: ReviewStore, source: SearchSource, review: str) -> dict[str, An
     with phase("Reading your files"):
         for upload in store.review(review).uploads:
             try:
-                read = read_file(store.upload_path(review, upload))
+                read = read_file(store.upload_path(review, upload), check_decisions=upload.field != "exclude")
             except (InputError, LimitError) as error:
                 refusals.setdefault(upload.field, []).append(str(error))
                 unusable.append(upload.token)

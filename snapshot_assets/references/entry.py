@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from snapshot_assets.core.identifiers import doi_candidates, without_punctuation, work_number
 from snapshot_assets.references import values
 from snapshot_assets.references.citations import parse_citation
 from snapshot_assets.references.fields import Fields
-from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number
+from snapshot_assets.references.spreadsheet_numbers import lost_digits, plain_number, some
 from snapshot_assets.references.values import Decision
 
 FEWEST_TITLE_WORDS = 4
@@ -23,6 +24,7 @@ Record = Iterable[tuple[str, str]]
 # Rayyan and Web of Science run a field that they do not know into the one before it.
 _NEXT_RIS_FIELD = re.compile(r"[A-Z][A-Z0-9]  - ")
 _MARKDOWN_LINK = re.compile(r"\[[^\[\]]*\]\((https?://\S+)\)")
+_ARXIV_AS_PRINTED = re.compile(r"^arxiv[: ] ?(\S+)(?: \[[\w.-]+\])?$", re.I)
 # A quote inside a word is part of a DOI.
 _BETWEEN_LINKS = re.compile(r"\s+|['\"](?![^\s\],;>])|(?<![\w/])['\"]|[;,|](?=https?:)")
 
@@ -44,6 +46,8 @@ class Entry(NamedTuple):
     """None where its file holds no decisions. A blank, "maybe" and a conflict are all "undecided"."""
     file: str | None = None
     """The name of its file, which a search adds."""
+    unknown_decision: str | None = None
+    """For a message: what stands in the place of its decision and is none, and where."""
 
     @property
     def has_identifier(self) -> bool:
@@ -62,9 +66,12 @@ def entry_from_text(text: str) -> Entry:
         return Entry(text, pmid=None if re.fullmatch(values.YEAR, number) else values.pmid_in(number))
     if entry := lone_identifier(text):
         return entry
+    if " " not in text and (doi := values.arxiv_doi(text, bare=True)):
+        return Entry(text, doi=doi)
     own = values.without_other_papers(text) if len(text) <= LONGEST_VALUE else text
     if citation := parse_citation(own):
-        return _identified(own, own.split()[::-1])._replace(input=text, **citation._asdict())
+        cited = _identified(own, own.split()[::-1])._replace(input=text, **citation._asdict())
+        return _or_arxiv(cited, own.partition(citation.title)[2])
     if len(text) > LONGEST_LOOSE_TEXT:
         return Entry(text)
     # In the middle of a sentence, an identifier is that of another paper.
@@ -82,11 +89,12 @@ def lone_identifier(text: str) -> Entry | None:
     """The entry of a text that is one identifier, or one link that holds an identifier."""
     joined = re.sub(r"(?i)^(doi|pmid|pubmed|openalex):? ", r"\1:", text).removesuffix(" [doi]")
     joined = values.unwrapped(link[1] if (link := _MARKDOWN_LINK.fullmatch(joined)) else joined)
-    entry = _linked([joined]) if " " not in joined else _NOTHING
+    joined = _ARXIV_AS_PRINTED.sub(r"arXiv:\1", joined)
+    entry = _or_arxiv(_linked([joined]), joined) if " " not in joined else _NOTHING
     return entry._replace(input=text) if entry.has_identifier else None
 
 
-def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Entry:
+def entry_from_record(record: Record, fields: Fields, fallback: str = "", row: int | None = None) -> Entry:
     """The first value of each kind, from the fields that may hold it."""
     held = _by_role(record, fields)
     title = values.words_in(held["title"][0]) if held["title"] else None
@@ -106,11 +114,24 @@ def entry_from_record(record: Record, fields: Fields, fallback: str = "") -> Ent
         cited = entry_from_text(held["citation"][0])
         title, year, author = cited.title, year or cited.year, author or cited.author
         doi, pmid = doi or cited.doi, pmid or cited.pmid
+    if not (doi or pmid):
+        ids = (values.arxiv_doi(text, bare=True) for text in held["arxiv"] + held["doi"])
+        doi = next(filter(None, chain(ids, map(values.arxiv_doi, links + held["labelled"]))), None)
     label = linked.openalex_id or doi or typed_pmid or (pmid and f"pmid:{pmid}")
     label = label or next(filter(lost_digits, held["pmid"]), None) or title or next(iter(misplaced), fallback)
-    return Entry(
+    entry = Entry(
         label.strip() or "(no title)", title, linked.openalex_id, doi, pmid, year, author, _decision(held)
     )
+    if unknown := _unknown_decision(held):
+        place = f"in row {row}" if row else f"for {some([entry.input])}"
+        return entry._replace(unknown_decision=f"“{some([unknown[:40]])}” {place}")
+    return entry
+
+
+def _or_arxiv(entry: Entry, text: str) -> Entry:
+    """An arXiv ID counts last, since any other identifier is likely that of the published version."""
+    doi = None if entry.has_identifier else values.arxiv_doi(text)
+    return entry._replace(doi=doi) if doi else entry
 
 
 def _identified(text: str, words: Sequence[str]) -> Entry:
@@ -156,6 +177,12 @@ def _linked(texts: Sequence[str], wanted: tuple[bool, bool] = (True, True)) -> E
     if wanted[1]:
         pmid = next(filter(None, map(values.marked_pmid, words)), None)
     return Entry("", None, work, doi, pmid)
+
+
+def _unknown_decision(held: defaultdict[str, list[str]]) -> str | None:
+    if cells := held["final_decision"] or held["decision"]:
+        return next(filter(values.is_unknown_decision, cells), None)
+    return next(filter(values.is_misspelt_verdict, held["label"] + held["vote"]), None)
 
 
 def _decision(held: defaultdict[str, list[str]]) -> Decision | None:

@@ -14,6 +14,7 @@ Role = Literal[
     "doi",  # a DOI, perhaps with text around it
     "pmid",  # a number, perhaps with text after it
     "long_pmid",  # a PMID, unless it is so short that it may be a reference manager's record number
+    "arxiv",  # an arXiv ID, which gives a DOI where the record has no other identifier
     "link",  # links, and identifiers that say what they are, such as W12 or MEDLINE:12
     "labelled",  # a database's own list, where only what follows "DOI:" or "PMID:" counts
     "citation",  # a whole reference, read where there is no title
@@ -78,11 +79,13 @@ ENDNOTE_TAGGED = _fields(
 )
 BIBTEX = _fields(
     ("pubmed", {"pmid": "eprint"}),
+    ("arxiv", {"arxiv": "eprint"}),
     title="title",
     year="year date",
     author="author",
     doi="doi",
     pmid="pmid pubmed pubmedid",
+    arxiv="arxiv arxivid journal",
     link="openalex url uniqueid link ee eprint howpublished",
     database="eprinttype archiveprefix",
     notes="note annote",
@@ -109,6 +112,7 @@ TABLE = _fields(
     "contributors",
     doi="doi dois di do doilink doiurl doinumber articledoi itemdoi digitalobjectidentifier",
     pmid="pmid pmids pm pubmedid pubmedids pubmed pubmedidpmid medlinepmid entrezuid",
+    arxiv="arxiv arxivid",
     link="""openalex openalexid openalexids openalexurl workid workids id ids identifier identifiers keypaper
         keypapers url urls link articleurl externalurl plink fulltextlink ut utuniquewosid accessionnumber""",
     labelled="extra",

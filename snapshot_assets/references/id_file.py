@@ -49,7 +49,7 @@ def _as_list(text: str, of_works: bool) -> IdFile | None:
         return None
     lines = pc.utf8_trim(pc.split_pattern(pa.array([text]), "\n").flatten(), ' \t"')
     lines = lines.filter(pc.invert(pc.is_in(lines, pa.array(["", heading]))))
-    is_plain = pc.match_substring_regex(lines, _PLAIN)
+    is_plain = pc.and_not(pc.match_substring_regex(lines, _PLAIN), pc.match_substring(lines, "arxiv.org/"))
     if 2 * is_plain.true_count <= len(lines) or (header and pc.index(is_plain, True).as_py() > 0):
         return None
     plain, rest = lines.filter(is_plain), lines.filter(pc.invert(is_plain)).to_pylist()

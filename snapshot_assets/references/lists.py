@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice, pairwise
 
 from snapshot_assets.core.errors import InputError
-from snapshot_assets.core.identifiers import parse_id
+from snapshot_assets.core.identifiers import DOI_LEAD, parse_id
 from snapshot_assets.references.citations import LONGEST_CITATION, begins_with_names, parse_citation
 from snapshot_assets.references.entry import LONGEST_LOOSE_TEXT, Entry, entry_from_text, lone_identifier
 from snapshot_assets.references.header import HEADER_WITHIN_ROWS, HeaderRow
@@ -36,6 +36,10 @@ _BETWEEN_IDENTIFIERS = re.compile(rf"(?:\s|[,;|](?=\W?(?:{DOI}|https?:|doi:|pmid
 _END_OF_A_REFERENCE = re.compile(
     r"^(?:In|Retrieved|Available|Accessed|Epub|Erratum|Comment|Paper presented|Unpublished)\b|://|"
     r"\d ?[(,:;] ?\d|\d\.?$|\b(?:pp?|vol)\. |\b(?:Press|University|Publish\w+|thesis|dissertation)\b"
+)
+_OWN_LINES = (
+    re.compile(rf"(?:(?:available|retrieved) (?:from|at):? )?(?:{DOI_LEAD})?{DOI}\S*", re.I),
+    re.compile(r"PMID: ?\d+\.?"),
 )
 _FINISHED = re.compile(rf"(?:\d\)?\.|(?:https?://|{DOI})\S*[^\s/-]|PMID: ?\d+)$")
 
@@ -126,12 +130,16 @@ def unquoted(line: str) -> str:
 def _items(lines: Iterable[str]) -> Iterator[str]:
     """Each item on one line, without its number. A reference may be wrapped over several."""
     item, last, number = "", "", None
-    for line in lines:
-        if line.startswith("#") or _LINK_LABELS.fullmatch(line):
-            continue
+    kept = (line for line in lines if not (line.startswith("#") or _LINK_LABELS.fullmatch(line)))
+    top = list(islice(kept, HEADER_WITHIN_ROWS))
+    # Once, a DOI without a label may be another study. Below several references, it is their style.
+    bare_is_own = sum(" " in above and line.startswith("10.") for above, line in pairwise(top)) > 1
+    for line, below in pairwise(chain(top, kept, [""])):
         found = _NUMBER.match(line)
         own = int(found[1] or found[2]) if found else None
-        if not (line and last and _goes_on(item, last, line, number, own)):
+        if last and (bare_is_own or not line.startswith("10.")) and _identifies(item, line, below):
+            item += f" {line}" if not item.lower().endswith("doi.org/") else line
+        elif not (line and last and _goes_on(item, last, line, number, own)):
             if item:
                 yield item.rstrip(",")
             item, number = _BULLET.sub("", line, count=1) or line, own
@@ -142,6 +150,17 @@ def _items(lines: Iterable[str]) -> Iterator[str]:
         last = line
     if item:
         yield item.rstrip(",")
+
+
+def _identifies(item: str, line: str, below: str) -> bool:
+    """Is `line` the DOI or PMID that the reference `item` lacks? Not if it begins a list of identifiers."""
+    kind = " " in item and next((kind for kind in _OWN_LINES if kind.fullmatch(line)), None)
+    if not kind or not parse_citation(item):
+        return False
+    cited, following = entry_from_text(item), lone_identifier(separated(below)[0])
+    if following and (kind.fullmatch(below) or not any(other.fullmatch(below) for other in _OWN_LINES)):
+        return False
+    return not (cited.doi if kind is _OWN_LINES[0] else cited.pmid)
 
 
 def _goes_on(item: str, last: str, line: str, number: int | None, own: int | None) -> bool:
@@ -157,7 +176,7 @@ def _goes_on(item: str, last: str, line: str, number: int | None, own: int | Non
     if number is None and not (begins_with_names(item) or parse_citation(item)):
         return False
     if lone := lone_identifier(line):
-        # Below a reference on one line it may be another study. If not, both entries name the same work.
+        # Even above a list of identifiers, a wrapped reference keeps its own link.
         is_own = line.lower().startswith(("http", "doi")) and not (lone.openalex_id or re.search(DOI, item))
         return (is_own and item != last) or (number is not None and line.startswith("PMID"))
     if _reads_as_a_title(line) and _names_its_journal(item):

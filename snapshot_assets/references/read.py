@@ -12,6 +12,7 @@ from snapshot_assets.references.delimited import delimited_rows
 from snapshot_assets.references.entry import Entry
 from snapshot_assets.references.header import HEADER_WITHIN_CHARACTERS, find_header, lines_of
 from snapshot_assets.references.lists import is_in_a_bibliography, list_entries, unquoted
+from snapshot_assets.references.spreadsheet_numbers import some
 from snapshot_assets.references.tables import column_entries, header_merit, table_entries
 from snapshot_assets.references.tagged import DIALECTS, tagged_entries
 from snapshot_assets.references.values import NOT_TEXT
@@ -54,10 +55,18 @@ _NOT_SUPPORTED = {
 }
 
 
-def read_references(path: StrPath) -> list[Entry]:
-    """One entry for each record, row or reference of the file, in order, with or without an identifier."""
+def read_references(path: StrPath, *, check_decisions: bool = True) -> list[Entry]:
+    """One entry for each record, row or reference of the file, in order, with or without an identifier.
+
+    A screening decision that is misspelt or unknown is refused, unless `check_decisions` is off.
+    """
     with file_content(path, LARGEST_FILE) as content:
         entries = entries_of(content)
+        if check_decisions and (unknown := [text for entry in entries if (text := entry.unknown_decision)]):
+            raise InputError(
+                f"it has decisions that are not understood: {some(unknown)}. "
+                "Write include or exclude there, or leave the cell empty for undecided."
+            )
     if not entries:
         raise InputError(f"{path} holds no references. Export them as {FORMATS}.")
     if any(entry.decision for entry in entries):

@@ -13,7 +13,7 @@ from snapshot_assets.references.lists import cell_entries, one_each, separated, 
 from snapshot_assets.references.values import PLAIN_DOI, YEAR, doi_in, year_in
 
 IDENTIFYING = ("doi", "pmid", "link")
-_NAMING = (*IDENTIFYING, "title", "citation")
+_NAMING = (*IDENTIFYING, "arxiv", "title", "citation")
 _TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|sum)\b(?:[\W\d]|\bn\b)*", re.IGNORECASE)
 _PLAIN_ID = re.compile(r"(?:W|https://openalex\.org/[A-Z])\d+")
 """Without its address, only a work's ID is told from a table's own labels, such as S1."""
@@ -61,14 +61,14 @@ def is_legend(rows: Sequence[Row]) -> bool:
 
 def table_entries(rows: Iterable[Row], header: Row, ids: list[str] | None = None) -> list[Entry]:
     """With `ids`, a row with a plain identifier adds that there, which is far quicker than an entry."""
-    rows = iter(rows)
-    top = list(islice(rows, HEADER_WITHIN_ROWS))
-    if is_legend(top):
-        return list(_by_field(chain(top, rows)))
+    numbered = ((number, row) for number, row in enumerate(rows, 1) if row)
+    first = list(islice(numbered, HEADER_WITHIN_ROWS))
+    if is_legend(top := [row for _, row in first]):
+        return list(_by_field(row for _, row in chain(first, numbered)))
     entries: list[Entry] = []
     names, columns, below_header = _filled(header), _read_columns(header, top), False
     plain = _plain_ids(columns)
-    for number, row in enumerate(chain(top, rows), 1):
+    for number, row in chain(first, numbered):
         cells_with_ids = (row[place] for place, pattern in plain if pattern.fullmatch(row[place]))
         if ids is not None and len(row) == len(header) and (found := next(cells_with_ids, None)):
             ids.append(found)
@@ -81,7 +81,7 @@ def table_entries(rows: Iterable[Row], header: Row, ids: list[str] | None = None
         elif not below_header:  # a title is no entry, but an identifier is one wherever it stands
             entries += filter(None, map(lone_identifier, cells))
         else:
-            entry = _entry(_aligned(row, header, columns, number), columns, cells[0])
+            entry = _entry(_aligned(row, header, columns, number), columns, cells[0], number)
             if not _looks_like_a_total(cells):
                 entries.append(entry)
             elif entry.pmid and not _counts_or_sums(int(entry.pmid), entries):
@@ -117,9 +117,9 @@ def _read_columns(header: Row, top: Sequence[Row]) -> Columns:
     }
 
 
-def _entry(row: Row, columns: Columns, first_cell: str) -> Entry:
+def _entry(row: Row, columns: Columns, first_cell: str, number: int | None = None) -> Entry:
     record = [(name, row[place]) for place, name in columns.items() if place < len(row)]
-    entry = entry_from_record(record, TABLE, first_cell)
+    entry = entry_from_record(record, TABLE, first_cell, number)
     if entry.has_identifier:
         return entry
     # The ID of an author, a source or the like is kept for `extract`. Its name is no title.
@@ -133,9 +133,9 @@ def _entry(row: Row, columns: Columns, first_cell: str) -> Entry:
         ),
         None,
     )
-    return (
-        Entry(other, decision=entry.decision) if other and entry.input in (entry.title, first_cell) else entry
-    )
+    if other and entry.input in (entry.title, first_cell):
+        return Entry(other, decision=entry.decision, unknown_decision=entry.unknown_decision)
+    return entry
 
 
 def _by_field(rows: Iterable[Row]) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """What one field's text holds: a DOI, a PMID, a year, a first author or a screening decision."""
 
+import difflib
 import html
 import re
 import unicodedata
@@ -50,6 +51,21 @@ _ANSWERS: dict[str, Decision] = {
     **dict.fromkeys(("yes", "y", "true", "1"), "include"),
     **dict.fromkeys(("no", "n", "false", "0"), "exclude"),
 }
+_NO_VERDICT = re.compile(
+    r"\W*$|.*\?|-1(?:[.,]0+)?$|incl\w*(?:/| or )excl|excl\w*(?:/| or )incl"
+    r"|(?:maybe|un(?:decided|sure|clear|certain|known|screened|rated|reviewed|label+ed)|conflict\w*|pending"
+    r"|awaiting|not[ _](?:seen|screened|sure|decided|yet)|can(?:['’]|no)t tell|n/?a|nan|null|none|tbd)\b"
+)
+_VERDICT_WORDS = ("include", "included", "exclude", "excluded")
+# The year and month come first. Numbers have had five digits since 2015, which shows a 0 that was dropped.
+_MONTH = "(?:0[1-9]|1[0-2])"
+_ARXIV = re.compile(
+    r"(?P<label>arxiv[: ] ?|(?:https?://)?(?:www\.|export\.)?arxiv\.org/(?:abs|pdf|html)/)?"
+    rf"(?:(?P<archive>[a-z-]+)(?:\.[a-z-]+)?(?P<old>/\d\d{_MONTH}\d{{3}})"
+    rf"|(?P<new>(?:0[7-9]|1[0-4]){_MONTH}\.\d{{4}}|(?:1[5-9]|[2-9]\d){_MONTH}\.\d{{5}}))"
+    r"(?:v\d+)?(?![\w-]|\.\d)",
+    re.I,
+)
 
 
 def doi_in(text: str) -> str | None:
@@ -85,6 +101,15 @@ def doi_in_url(url: str) -> str | None:
         doi = re.sub(r"/\d{6,}(?:/.*)?$", "", doi)
     # The Cochrane Library gives each of its records of other people's trials an address like a DOI's.
     return doi if doi_candidates(doi) and not doi.startswith("10.1002/central/") else None
+
+
+def arxiv_doi(text: str, *, bare: bool = False) -> str | None:
+    """The DOI of the last arXiv ID or link in the text. With `bare`, an ID alone needs no label."""
+    found = (bare and _ARXIV.fullmatch(text)) or None
+    if not found and "arxiv" in text.lower():
+        labelled = (one for one in _ARXIV.finditer(text[:5000]) if one["label"])
+        *_, found = None, *(one for one in labelled if not text[one.start() - 1 : one.start()].isalnum())
+    return found and f"10.48550/arXiv.{found['new'] or found['archive'].lower() + found['old']}"
 
 
 def pmid_in(text: str) -> str | None:
@@ -148,6 +173,19 @@ def decision_in(text: str) -> Decision | None:
     """From a cell that is meant for one, where `yes` and `1` will do too."""
     word = re.split(r"\s*[:;,(]|\s+[-–]", plain_number(text.lower()), maxsplit=1)[0]
     return verdict_in(text) or _ANSWERS.get(word.strip(" ."))
+
+
+def is_unknown_decision(text: str) -> bool:
+    """Of a cell that is meant for a decision: it holds neither one nor a usual word for having none."""
+    return not (decision_in(text) or _NO_VERDICT.match(text[:200].lower()))
+
+
+def is_misspelt_verdict(text: str) -> bool:
+    """Of a cell that may hold anything: it is all but `include` or `exclude`."""
+    word = text[:20].lower()
+    if word[0] not in "ie" or not word.isalpha() or verdict_in(word):
+        return False
+    return bool(difflib.get_close_matches(word, _VERDICT_WORDS, cutoff=0.85))
 
 
 def agreed(votes: Iterable[Decision | None]) -> Decision:

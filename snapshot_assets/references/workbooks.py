@@ -5,9 +5,9 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from snapshot_assets.core.errors import InputError, LimitError
 from snapshot_assets.core.text import human_bytes
@@ -45,7 +45,7 @@ def workbook_entries(content: bytes) -> list[Entry]:
 
 
 def _is_one_column(rows: Sequence[Row]) -> bool:
-    return all(sum(map(bool, row)) == 1 for row in rows)
+    return all(sum(map(bool, row)) <= 1 for row in rows)
 
 
 def _are_references(entries: Sequence[Entry]) -> bool:
@@ -62,7 +62,7 @@ def _sheets(content: bytes) -> dict[str, list[Row]]:
         return {
             name: rows
             for name in names
-            if (rows := _sheet_rows(workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()))
+            if any(rows := _sheet_rows(workbook.get_sheet_by_name(name, load_merged_cells=False)))
         }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise InputError(
@@ -98,9 +98,11 @@ def _require_small(workbook: io.BytesIO) -> None:
                 )
 
 
-def _sheet_rows(rows: Iterable[Sequence[object]]) -> list[Row]:
-    texts = ([_cell_text(cell) for cell in row] for row in rows)
-    return [row for row in texts if any(row)]
+def _sheet_rows(sheet: CalamineSheet) -> list[Row]:
+    """Empty rows keep their places, so that a message can give a row's number."""
+    texts = ([_cell_text(cell) for cell in row] for row in sheet.to_python())
+    above: list[Row] = [()] * (sheet.start[0] if sheet.start else 0)
+    return above + [row if any(row) else () for row in texts]
 
 
 def _cell_text(cell: object) -> str:

@@ -52,8 +52,9 @@ class Keypapers(NamedTuple):
             raise InputError(" ".join(["No keypapers were given.", *self.warnings, advice]))
 
 
-def read_file(path: Path) -> list[Entry]:
-    return [entry._replace(file=path.name) for entry in read_references(path)]
+def read_file(path: Path, *, check_decisions: bool = True) -> list[Entry]:
+    entries = read_references(path, check_decisions=check_decisions)
+    return [entry._replace(file=path.name) for entry in entries]
 
 
 def resolve(entries: Sequence[Entry], source: WorkSource) -> list[Match]:

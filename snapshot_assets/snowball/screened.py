@@ -64,7 +64,7 @@ class Screened(NamedTuple):
             elif Path(one).is_dir():
                 inherited += _of_snowball(Path(one))
             else:
-                listed += read_file(Path(one))
+                listed += read_file(Path(one), check_decisions=False)
         return cls(listed, inherited)
 
     @property
