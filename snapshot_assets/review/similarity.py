@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from snapshot_assets.core.arrays import Mask
+from snapshot_assets.core.arrays import Mask, distinct
 from snapshot_assets.review.cells import whole
 
 TERM_BITS = 22
@@ -36,17 +36,29 @@ class Texts:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._parts = file, 0
+        # Terms are numbered from 1 as they are met, so that a small search has small tables.
+        self._numbers, self._next = np.zeros(1 << TERM_BITS, np.uint32), 1
 
     def add(self, texts: pa.Array) -> None:
         for start in range(0, len(texts), TEXTS_AT_ONCE):
-            for array in _terms(texts[start : start + TEXTS_AT_ONCE]):
-                np.save(self._file, array)
+            counts, hashes = _terms(texts[start : start + TEXTS_AT_ONCE])
+            np.save(self._file, counts)
+            np.save(self._file, self._numbered(hashes))
             self._parts += 1
+
+    def _numbered(self, hashes: np.ndarray) -> np.ndarray:
+        numbers = self._numbers.take(hashes)
+        unmet = np.flatnonzero(numbers == 0)
+        new = distinct(hashes[unmet])
+        self._numbers[new] = np.arange(self._next, self._next + len(new))
+        self._next += len(new)
+        numbers[unmet] = self._numbers.take(hashes[unmet])
+        return numbers
 
     def similarity(self, wanted: Mask, candidates: Mask, rejected: Mask) -> np.ndarray:
         """Each text's cosine with the mean wanted text, less that with the candidates and the rejected."""
         used = wanted | candidates  # if the rejected made their terms common, those would weigh less
-        holding = np.zeros(1 << TERM_BITS, np.int32)
+        holding = np.zeros(self._next, np.int32)
         for _, _, terms in self._read(used):
             np.add.at(holding, terms, np.int32(1))
         squared_idf = (np.log((1 + used.sum()) / (1 + np.arange(used.sum() + 2).clip(1))) + 1) ** 2
@@ -58,7 +70,7 @@ class Texts:
         pull = wanted / max(1, wanted.sum()) - BACKGROUND * (
             of_candidates * candidates + of_rejected * rejected
         )
-        profile = np.zeros(1 << TERM_BITS)
+        profile = np.zeros(self._next)
         for rows, counts, terms in self._read(used | rejected):
             # Sums of whole numbers are exact, so the order in which nodes are stored changes nothing.
             steps = np.rint(_WHOLE * pull[rows] / _lengths(_sums(weights[terms], counts)))
