@@ -55,7 +55,7 @@ def read_spans(
 ) -> tuple[Abstracts, np.ndarray]:
     """The plain indexes that begin at `starts`, and where each ends. Others are null, and end at -1."""
     from snapshot_assets.convert.kernels.abstract import MOST_GROWTH, read_indexes
-    from snapshot_assets.convert.kernels.pointers import SLACK
+    from snapshot_assets.core.pointers import SLACK
 
     room = int((limits - starts).sum())
     ends, offsets = np.empty_like(starts), np.zeros(len(starts) + 1, np.int32)

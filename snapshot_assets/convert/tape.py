@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from snapshot_assets.convert.kernels.pointers import SLACK, Array
 from snapshot_assets.convert.kernels.tape import BOOL, FLOAT, INT, LIST, NODE, STRUCT, TEXT, deal_lines
 from snapshot_assets.convert.shapes import field_path
 from snapshot_assets.convert.strict_json import RefusedLinesError, Span
+from snapshot_assets.core.pointers import SLACK, Array
 
 MOST_REFUSED = 512
 HEADROOM = 1.25

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from snapshot_assets.convert import choose_reader
 from snapshot_assets.convert.blocks import Converter
 from snapshot_assets.convert.coerce_json import BadLineError, Mender
-from snapshot_assets.convert.kernels.pointers import kernel
 from snapshot_assets.convert.schema import arrow_type
 from snapshot_assets.convert.shapes import declared_columns
 from snapshot_assets.convert.sources import read_blocks
 from snapshot_assets.convert.strict_json import ArrowReader
+from snapshot_assets.core.pointers import kernel
 from snapshot_assets_tests.support import work
 
 pytest.importorskip("cysimdjson", reason="simdjson has no wheel for this system")

@@ -5,7 +5,7 @@ It declines anything else, and leaves escapes as they are for the JSON parser th
 
 import numpy as np
 
-from snapshot_assets.convert.kernels.pointers import (
+from snapshot_assets.core.pointers import (
     Array,
     Pointer,
     address,

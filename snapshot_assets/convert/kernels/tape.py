@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
 
-from snapshot_assets.convert.kernels.pointers import Array, Pointer, address, copy, kernel, pointer, step
+from snapshot_assets.core.pointers import Array, Pointer, address, copy, kernel, pointer, step
 
 STRUCT, LIST, TEXT, INT, FLOAT, BOOL = b'{["ldt'
 END_STRUCT, END_LIST, FALSE, NULL, UNSIGNED, RETURN, NEWLINE = b"}]fnu\r\n"
