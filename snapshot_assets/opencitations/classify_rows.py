@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from snapshot_assets.core.machine import usable_cores
 from snapshot_assets.core.threads import in_order, read_ahead
 from snapshot_assets.opencitations.backend import Backend, Flags
+from snapshot_assets.opencitations.blocks import Block
 from snapshot_assets.opencitations.first_seen import Digests, FirstSeen
 from snapshot_assets.opencitations.identifiers import in_cells
-from snapshot_assets.opencitations.reader import Block
 from snapshot_assets.opencitations.rows import Rows, parse
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class RowClassifier:
         found = in_cells(rows.id_cells)
         malformed = found["row"].filter(found["identifier"].is_null()).unique().sort().to_numpy()
         found = found.drop_nulls() if self._backend else found.clear()
-        digests = self._identifiers.digest(found["identifier"].cast(pl.Binary).to_list())
+        digests = self._identifiers.digest(found["identifier"])
         return _Parsed(block, rows, self._rows.digest(rows.lines), found, digests, malformed)
 
     def _ask(self, parsed: _Parsed, asking: ThreadPool) -> _Asked:

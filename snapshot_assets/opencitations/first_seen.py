@@ -1,11 +1,9 @@
 """Remembers where each row or identifier was first seen, in about 30 bytes however long it is."""
 
-import itertools
 import secrets
-from collections.abc import Iterable
 
 import numpy as np
-import xxhash
+import polars as pl
 from numpy.typing import NDArray
 
 from snapshot_assets.core.errors import LimitError
@@ -25,17 +23,16 @@ class FirstSeen:
     """
 
     def __init__(self, capacity: int = FIRST_CAPACITY) -> None:
-        # A fresh seed, so that no input collides twice.
-        self._seed = secrets.randbits(64)
+        # Fresh seeds, so that no input collides twice.
+        self._seeds = (secrets.randbits(64), secrets.randbits(64))
         self._digests: Digests = np.empty((0, 2), np.uint64)
         self._slots = np.empty(0, np.uint32)
         self.count = 0
         self._grow(capacity)
 
-    def digest(self, texts: Iterable[bytes]) -> Digests:
+    def digest(self, texts: pl.Series) -> Digests:
         """Any thread may call this."""
-        joined = b"".join(map(xxhash.xxh3_128_digest, texts, itertools.repeat(self._seed)))
-        return np.frombuffer(joined, np.uint64).reshape(-1, 2)
+        return np.column_stack([texts.hash(seed).to_numpy() for seed in self._seeds])
 
     def add(self, digests: Digests) -> NDArray[np.uint32]:
         """Number these texts from `count` on, and return for each the number of the first that equals it."""

@@ -20,8 +20,6 @@ class Scan:
     starts: Integers
     ends: Integers
     """Before the line end. A blank line ends where it starts."""
-    lines: Integers
-    """How many lines come before the row."""
     cells: Integers
     content: Integers
     """Bytes that are neither quotes nor separators."""
@@ -31,6 +29,7 @@ class Scan:
     used: int
     """Where the unfinished rest starts."""
     lines_used: int
+    """How many lines come before it."""
 
 
 def scan(text: bytes, separator: str) -> Scan:
@@ -58,18 +57,16 @@ def scan(text: bytes, separator: str) -> Scan:
         | _after(returns) & ~feeds
     )
     blank_lines = cell_starts & ~_after(separators) & (feeds | returns)
-    lines = np.concatenate(([0], row_breaks + 1))
     separator_counts = _counts(separators, bounds)
     return Scan(
         starts=starts,
         ends=ends,
-        lines=lines[:-1],
         cells=separator_counts + 1,
         content=ends - starts - separator_counts - _counts(quotes, bounds),
         stray=stray if stray < len(text) else None,
         all_quoted=_first(cell_starts & ~(opening | blank_lines)) >= used,
         used=used,
-        lines_used=int(lines[-1]),
+        lines_used=int(breaks.searchsorted(used)),
     )
 
 

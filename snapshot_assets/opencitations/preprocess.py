@@ -1,6 +1,5 @@
 """Prepares CSV files for OpenCitations Meta: drops known and repeated rows, and splits the rest."""
 
-import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -118,7 +117,7 @@ def _run(
             shown = 0
             for block in blocks:
                 keep = ~(block.existing | block.duplicate | block.rows.empty)
-                kept.write(list(itertools.compress(block.rows.lines, keep.tolist())), reader.columns)
+                kept.write(block.rows.lines.filter(keep), reader.columns)
                 dropped.write(block)
                 advance(block.size // 1000)
                 shown += block.size // 1000

@@ -10,56 +10,18 @@ from typing import BinaryIO
 import numpy as np
 
 from snapshot_assets.core.errors import InputError, LimitError
-from snapshot_assets.opencitations.grammar import Integers, Scan, scan
+from snapshot_assets.opencitations.blocks import NEVER_CLOSED, Block, Origin, Piece, Stretch, checked
+from snapshot_assets.opencitations.grammar import scan
 from snapshot_assets.opencitations.header import Header, read_header
 from snapshot_assets.opencitations.meta_csv import COLUMNS, METADATA_FOLDER
 
 READ_BYTES = 1 << 20
 """Small enough for the masks of `scan` to stay in the processor's cache."""
-BLOCK_BYTES = 12 << 20
+BLOCK_BYTES = 8 << 20
 BLOCK_ROWS = 50_000
 LONGEST_ROW_BYTES = 16 << 20
 HEADER_WITHIN_LINES = 20
 LONGEST_HEADER_BYTES = 1 << 16
-
-
-@dataclass(frozen=True)
-class Span:
-    """Consecutive rows of one file."""
-
-    path: Path
-    lines: Integers
-    """The line on which each row starts."""
-
-
-@dataclass
-class Block:
-    header: Header
-    rows: list[bytes] = field(default_factory=list)
-    """Well-formed, and as in the file but for their line ends."""
-    spans: list[Span] = field(default_factory=list)
-    empty: list[int] = field(default_factory=list)
-    """Rows with nothing in any cell, which spreadsheets leave behind."""
-    all_quoted: bool = True
-    size: int = 0
-
-    @property
-    def has_room(self) -> bool:
-        return self.size < BLOCK_BYTES and len(self.rows) < BLOCK_ROWS
-
-    def extend(self, other: "Block") -> None:
-        self.empty += [len(self.rows) + row for row in other.empty]
-        self.rows += other.rows
-        self.spans += other.spans
-        self.all_quoted &= other.all_quoted
-        self.size += other.size
-
-    def place(self, row: int) -> str:
-        for span in self.spans:
-            if row < len(span.lines):
-                return f"{span.path}, line {span.lines[row]}"
-            row -= len(span.lines)
-        raise IndexError(row)
 
 
 def input_files(source: Path) -> list[Path]:
@@ -88,6 +50,20 @@ def _natural_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(40), name), name
 
 
+@dataclass
+class _Unchecked:
+    """The text that has been read since the last whole row that was checked."""
+
+    header: Header | None = None
+    texts: list[bytes] = field(default_factory=list)
+    size: int = 0
+    origins: list[Origin] = field(default_factory=list)
+
+    def add(self, text: bytes) -> None:
+        self.texts.append(text)
+        self.size += len(text)
+
+
 class Reader:
     """Iterate once. The attributes describe what has been read so far."""
 
@@ -102,23 +78,57 @@ class Reader:
     def __iter__(self) -> Iterator[Block]:
         # Once glibc has freed one large block, it stops returning each mask's pages to the system.
         np.empty(30 << 20, np.uint8)
-        block = None
+        block = Block([])
+        for piece in self._pieces():
+            is_full = block.size >= BLOCK_BYTES or len(block) >= BLOCK_ROWS
+            if block.pieces and (is_full or block.header != piece.stretch.header):
+                yield block
+                block = Block([])
+            block.pieces.append(piece)
+        if block.pieces:
+            yield block
+
+    def _pieces(self) -> Iterator[Piece]:
+        """Small files are checked together, since a check costs as much for ten rows as for hundreds."""
+        waiting = _Unchecked()
         for path in self.files:
-            self.first_rows.append(self.rows)
             with path.open("rb") as file:
                 header, line = self._find_header(path, file)
-                if header is None:
-                    continue
-                for piece in _pieces(path, file, header, line + 1):
-                    self.rows += len(piece.rows)
-                    if block and block.header == header and block.has_room:
-                        block.extend(piece)
-                        continue
-                    if block:
-                        yield block
-                    block = piece
-        if block:
-            yield block
+                if header and header != waiting.header:
+                    yield from self._cut(waiting, ends_a_file=True)
+                    waiting.header = header
+                waiting.origins.append(Origin(waiting.size, path, line + 1))
+                last = b"\n"
+                while fresh := file.read(READ_BYTES - waiting.size % READ_BYTES):
+                    waiting.add(last := fresh)
+                    if waiting.size >= READ_BYTES:
+                        yield from self._cut(waiting, ends_a_file=False)
+                if not last.endswith(b"\n"):
+                    waiting.add(b"\n")
+        yield from self._cut(waiting, ends_a_file=True)
+
+    def _cut(self, waiting: _Unchecked, ends_a_file: bool) -> Iterator[Piece]:
+        """Take the whole rows out of `waiting`, and yield them if there are any."""
+        if waiting.header is None:
+            return
+        stretch = Stretch(waiting.header, b"".join(waiting.texts), waiting.origins)
+        found = scan(stretch.text, stretch.header.separator)
+        piece, rest, last = checked(stretch, found), stretch.text[found.used :], stretch.origins[-1]
+        if len(rest) > LONGEST_ROW_BYTES:
+            raise LimitError(
+                f"{stretch.place(found.used)}: the row runs past the limit of {LONGEST_ROW_BYTES >> 20} MB. "
+                "Look there for a quote that is never closed."
+            )
+        if rest and ends_a_file:
+            raise InputError(f"{stretch.place(found.used)}: {NEVER_CLOSED}")
+        # The first origin only carries on a file, unless this is the first cut.
+        begun = [origin.position for origin in stretch.origins[bool(self.first_rows) :]]
+        self.first_rows += (self.rows + piece.starts.searchsorted(begun)).tolist()
+        self.rows += len(piece.starts)
+        line = last.line + found.lines_used - stretch.text.count(b"\n", 0, last.position)
+        waiting.texts, waiting.size, waiting.origins = [rest], len(rest), [Origin(0, last.path, line)]
+        if len(piece.starts):
+            yield piece
 
     def _find_header(self, path: Path, file: BinaryIO) -> tuple[Header | None, int]:
         titled = False
@@ -151,57 +161,3 @@ class Reader:
                 f"{path} and the files before it differ in these columns: {differing}. "
                 "Give all files the same columns, or preprocess them apart."
             )
-
-
-def _pieces(path: Path, file: BinaryIO, header: Header, line: int) -> Iterator[Block]:
-    rest, more = b"", True
-    while more:
-        fresh = file.read(READ_BYTES)
-        more = len(fresh) == READ_BYTES
-        text = rest + fresh
-        if not more and not text.endswith(b"\n"):
-            text += b"\n"
-        found = scan(text, header.separator)
-        if piece := _checked(path, header, text, found, line):
-            yield piece
-        rest, line = text[found.used :], line + found.lines_used
-        if len(rest) > LONGEST_ROW_BYTES:
-            raise LimitError(
-                f"{path}, line {line}: the row runs past the limit of {LONGEST_ROW_BYTES >> 20} MB. "
-                "Look there for a quote that is never closed."
-            )
-    if rest:
-        raise InputError(
-            f"{path}, line {line}: a quote in this row is never closed. Close it, or get the whole file."
-        )
-
-
-def _checked(path: Path, header: Header, text: bytes, found: Scan, line: int) -> Block | None:
-    """The whole rows of `text`, which starts on this line. A blank line is no row."""
-    sound = len(text) if found.stray is None else found.stray
-    filled = np.flatnonzero((found.ends > found.starts) & (found.ends < sound))
-    rows = [
-        text[start:end]
-        for start, end in zip(found.starts[filled].tolist(), found.ends[filled].tolist(), strict=True)
-    ]
-    lines, cells = line + found.lines[filled], found.cells[filled]
-    nothing = re.compile(b'(?:""| *)(?:[%b](?:""| *))*' % header.separator.encode())
-    sparse = (found.content[filled] <= 4 * cells).nonzero()[0].tolist()
-    empty = [row for row in sparse if nothing.fullmatch(rows[row])]
-    cells[empty] = width = len(header.names)
-    if (ragged := cells != width).any():
-        count, at = cells[ragged][0], lines[ragged][0]
-        remedy = "Put quotes around cells that hold the separator" if count > width else "Add the others"
-        raise InputError(
-            f"{path}, line {at}: the header has {width} cells, but this row has {count}. {remedy}."
-        )
-    if found.stray is not None:
-        at = line + np.append(found.lines, found.lines_used)[np.searchsorted(found.ends, found.stray)]
-        near = text[max(0, found.stray - 30) : found.stray + 30].decode(errors="replace")
-        raise InputError(
-            f"{path}, line {at}: the row has a stray quote or carriage return, near {near!r}. "
-            'Put the whole cell in quotes, and write each quote inside it as "".'
-        )
-    for row in empty:
-        rows[row] = header.separator.encode().join([b'""'] * width)
-    return Block(header, rows, [Span(path, lines)], empty, found.all_quoted, found.used) if rows else None

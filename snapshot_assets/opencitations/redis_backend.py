@@ -48,7 +48,7 @@ class RedisBackend(Backend):
             replies = _receive(link, len(identifiers))
             if self._call(link, "DBSIZE") == NO:
                 raise NoAnswer("the database was emptied during the run")
-        return np.isin(np.frombuffer(replies, "S4"), [YES])
+        return np.asarray(np.frombuffer(replies, np.uint32) == np.frombuffer(YES, np.uint32))
 
     @contextmanager
     def _connected(self) -> Iterator[BufferedRWPair]:

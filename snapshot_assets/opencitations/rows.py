@@ -4,34 +4,42 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from snapshot_assets.core.errors import InputError
+from snapshot_assets.opencitations.blocks import Block, Piece
 from snapshot_assets.opencitations.header import SAVE_AS_UTF8
-from snapshot_assets.opencitations.reader import Block
 
 
 @dataclass(frozen=True)
 class Rows:
-    lines: list[bytes]
+    lines: pl.Series
     """In the order of `Header.columns`, with commas, every cell in quotes, and no line end."""
     id_cells: pl.Series
     empty: NDArray[np.bool_]
 
 
 def parse(block: Block) -> Rows:
-    header, text, lines = block.header, _as_text(block), block.rows
-    if not (block.all_quoted and header.separator == "," and header.names == header.columns):
-        text = _respell(block)
-        lines = text.cast(pl.Binary).to_list()
-    id_cells = _first_cells(text)
+    header, lines = block.header, _as_text(block)
+    empty = np.concatenate([piece.empty for piece in block.pieces])
+    if empty.any():
+        nothing = header.separator.join(['""'] * len(header.names))
+        lines = pl.select(pl.when(empty).then(pl.lit(nothing)).otherwise(lines)).to_series()
+    all_quoted = all(piece.all_quoted for piece in block.pieces)
+    if not (all_quoted and header.separator == "," and header.names == header.columns):
+        lines = _respell(block, lines)
+    id_cells = _first_cells(lines)
     if (repeated := id_cells.str.contains("(?i)^\ufeff?id$")).any():
         raise InputError(
             f"{block.place(repeated.arg_max() or 0)}: a second header, as where files were joined. Remove it."
         )
-    empty = np.zeros(len(lines), np.bool_)
-    empty[block.empty] = True
     return Rows(lines, id_cells, empty)
+
+
+def joined(lines: pl.Series, between: str) -> bytes:
+    text: bytes = lines.to_frame().select(pl.first().str.join(between).cast(pl.Binary)).item()
+    return text
 
 
 def _first_cells(lines: pl.Series) -> pl.Series:
@@ -41,21 +49,29 @@ def _first_cells(lines: pl.Series) -> pl.Series:
     return lines.str.extract('^"([^"]*(?:""[^"]*)*)').str.replace_all('""', '"', literal=True)
 
 
+def _with_gaps(piece: Piece) -> pa.RecordBatch:
+    """Each row, and what lies between it and the next. The text is not copied."""
+    offsets = np.append(np.column_stack([piece.starts, piece.ends]), piece.size)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(piece.stretch.text)]
+    return pa.record_batch([pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)], ["line"])
+
+
 def _as_text(block: Block) -> pl.Series:
+    batches = list(map(_with_gaps, block.pieces))
+    stream = pa.RecordBatchReader.from_batches(batches[0].schema, batches)
+    rows = pl.DataFrame(stream).to_series().gather_every(2).rechunk()
     try:
-        return pl.Series(block.rows, dtype=pl.Binary).cast(pl.String)
+        return rows.cast(pl.String)
     except pl.exceptions.PolarsError:
-        row = next(n for n, line in enumerate(block.rows) if line.decode(errors="ignore").encode() != line)
+        row = next(n for n, line in enumerate(rows) if line.decode(errors="ignore").encode() != line)
         raise InputError(f"{block.place(row)} {SAVE_AS_UTF8}") from None
 
 
-def _respell(block: Block) -> pl.Series:
+def _respell(block: Block, lines: pl.Series) -> pl.Series:
     header = block.header
     names = [f"c{n}" for n in range(len(header.names))]
-    lines = [header.separator.join(names).encode(), *block.rows, b""]
-    cells = pl.read_csv(
-        b"\n".join(lines), separator=header.separator, infer_schema=False, empty_string_is_null=False
-    )
+    text = joined(pl.Series([header.separator.join(names)]).append(lines), "\n") + b"\n"
+    cells = pl.read_csv(text, separator=header.separator, infer_schema=False, empty_string_is_null=False)
     for number, (name, column) in enumerate(zip(header.names, cells, strict=True), 1):
         if not name and (filled := column != "").any():
             raise InputError(

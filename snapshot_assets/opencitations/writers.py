@@ -14,6 +14,7 @@ from snapshot_assets.core import files
 from snapshot_assets.opencitations import meta_csv
 from snapshot_assets.opencitations.classify_rows import Verdicts
 from snapshot_assets.opencitations.reader import Reader
+from snapshot_assets.opencitations.rows import joined
 
 DROPPED_COLUMNS = ("file", "row", "reason", "repeats_file", "repeats_row", "existing_ids")
 
@@ -53,7 +54,7 @@ class KeptRows:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(meta_csv.line(columns))
 
-    def write(self, lines: list[bytes], columns: Sequence[str]) -> None:
+    def write(self, lines: pl.Series, columns: Sequence[str]) -> None:
         done = 0
         while done < len(lines):
             filled = self.count % self._split.rows_per_file
@@ -61,7 +62,7 @@ class KeptRows:
                 self._start_file(columns)
             part = lines[done : done + self._split.rows_per_file - filled]
             with (self._folder / self.names[-1]).open("ab") as file:
-                file.write(meta_csv.LINE_END.join([*part, b""]))
+                file.writelines([joined(part, meta_csv.LINE_END.decode()), meta_csv.LINE_END])
             done += len(part)
             self.count += len(part)
 

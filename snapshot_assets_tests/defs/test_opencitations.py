@@ -72,7 +72,7 @@ def test_the_check_fails_when_a_row_is_lost(graph, monkeypatch):
 
     def lose_the_last_row(kept, lines, columns):
         write(kept, lines, columns)
-        (kept._folder / "0.csv").write_bytes(meta_csv.line(columns) + lines[0])
+        (kept._folder / "0.csv").write_bytes(meta_csv.line(columns) + lines[0].encode())
 
     monkeypatch.setattr(KeptRows, "write", lose_the_last_row)
     result = graph.run("preprocess", meta_preprocessed_folder={"input_dir": "batch", "no_lookup": True})

@@ -121,6 +121,39 @@ def test_the_id_cell_is_cut_out_exactly(tmp_path, cell):
     assert parse(block).id_cells.to_list() == [cell, "pmid:1"]
 
 
+@pytest.mark.parametrize(
+    "after", [CLEAN, HEADER, f'{HEADER}\nrest",,,,,,,,,\n', "", as_text(ROWS, COLUMNS[::-1])]
+)
+def test_a_quote_left_open_does_not_run_on_into_the_next_file(tmp_path, after):
+    with pytest.raises(InputError, match=r"b\.csv, line 4: a quote in this row is never closed"):
+        run(tmp_path, a=CLEAN, b=f'{HEADER}\n{GOOD}a,"cut sho', c=after)
+
+
+FILES = st.lists(
+    st.none() | st.tuples(st.sampled_from(",;"), st.lists(st.integers(0, 3), max_size=5)),
+    min_size=1,
+    max_size=6,
+)
+
+
+@settings(max_examples=150)
+@given(files=FILES, read_bytes=st.integers(1, 120), last_line_end=st.booleans())
+def test_each_row_keeps_its_file_and_line_wherever_the_text_is_cut(files, read_bytes, last_line_end):
+    """A file is empty, or has a separator and for each row the number of line breaks in its title."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(reader, "READ_BYTES", read_bytes):
+        paths, places, first_rows = [Path(folder, f"{n}.csv") for n in range(len(files))], [], []
+        for path, file in zip(paths, files, strict=True):
+            first_rows.append(len(places))
+            text = f"id{file[0]}title\n" if file else ""
+            for breaks in file[1] if file else ():
+                places.append(f"{path}, line {len(text.splitlines()) + 1}")
+                text += f'x{file[0]}"' + "\n" * breaks + '"\n'
+            path.write_text(text if last_line_end else text.removesuffix("\n"))
+        read = reader.Reader(paths)
+        assert [block.place(n) for block in read for n in range(len(block))] == places
+        assert not places or read.first_rows == first_rows
+
+
 CELLS = st.text('ab",;\n\r é\ufeff', max_size=40)
 
 
