@@ -141,6 +141,20 @@ def test_xlsx_holds_text_as_text_and_numbers_as_numbers(searched, tmp_path):
     assert typed == {"title": ("s", FORMULA), "year": ("n", 2020), "is_retracted": ("b", True)}
 
 
+def test_xlsx_keeps_text_that_looks_like_its_own_markup(tmp_path, monkeypatch):
+    monkeypatch.setattr(works, "PAGE_BYTES", 2000)
+    volumes = ["_x0041_", "_x0041_x0042_ _x00", "</row></sheetData>&amp;", "<r>a</r>", "007"]
+    records = [work(1), *(work(n, [1], biblio={"volume": text}) for n, text in enumerate(volumes, 2))]
+    sa.snowball("W1", snapshot=mirror(tmp_path / "root", records), output=tmp_path / "search")
+    path = exported(tmp_path / "search", tmp_path / "a.xlsx")
+    header, _, *rows = (
+        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    )
+    assert sorted(row[header.index("volume")] for row in rows) == sorted(volumes)
+    ids = openpyxl.load_workbook(path).active["B"][1:]
+    assert [cell.hyperlink.target for cell in ids] == [cell.value for cell in ids]
+
+
 def test_xlsx_keeps_within_excels_limits(tmp_path, monkeypatch):
     records = [work(1, [2], title="a\x00\x0bb", authorships=by(*["Bee 🐝"] * 6000)), work(2)]
     sa.snowball("W1", snapshot=mirror(tmp_path / "root", records), output=tmp_path / "search")
@@ -166,6 +180,14 @@ def test_the_workbook_has_links_a_decision_column_and_the_methods(searched, tmp_
     }
     assert [third[name].value for name in ("doi", "decision", "mesh")] == [SICI, None, "Pollination"]
     assert (fourth["id"].value, fourth["id"].hyperlink) == (RANKED[3], None)
+    assert [bool(cell.font.underline) for cell in (third["id"], third["title"], fourth["id"])] == [
+        True,
+        False,
+        False,
+    ]
+    (choices,) = book["Works"].data_validations.dataValidation
+    assert (str(choices.sqref), choices.formula1) == (f"C2:C{len(RANKED) + 1}", '"include,exclude"')
+    assert openpyxl.load_workbook(tmp_path / "works.xlsx", read_only=True).active.max_row == len(RANKED) + 1
     methods = {row[0]: row[1] for row in book["Methods"].values}
     assert next(iter(methods)) in (searched / "report.html").read_text("utf-8")
     assert methods["To screen"] == 6 and any("only the first 3 works" in str(text) for text in methods)
