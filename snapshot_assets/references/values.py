@@ -114,6 +114,7 @@ def arxiv_doi(text: str, *, bare: bool = False) -> str | None:
 
 def pmid_in(text: str) -> str | None:
     """The digits in a field that is meant for a PMID. ProQuest writes its own number first."""
+    text = unicodedata.normalize("NFKC", text)  # East Asian keyboards type wide digits
     number = plain_number(re.sub(r"^\d+; (?=\d+$)| ?\[http.*", "", text.strip("='\"")))
     pmid = parse_pmid(number, bare=True)
     return str(pmid) if pmid else marked_pmid(text)

@@ -154,3 +154,9 @@ def test_a_record_takes_its_arxiv_id_where_it_has_no_other_identifier(saved, tex
 def test_extract_reads_arxiv_ids_among_plain_ones(saved):
     found = read_id_file(saved("W1\nW2\nW3\narxiv.org/abs/2205.01833\narXiv:2205.01833\n"))
     assert [entry.doi for entry in found.entries] == [ARXIV, ARXIV]
+
+
+def test_a_pmid_typed_in_full_width_digits(saved):
+    digits = "".join(chr(0xFF10 + int(digit)) for digit in "31234567")
+    assert read_references(saved(f"Title,PMID\nMoss,{digits}\n"))[0].pmid == "31234567"
+    assert read_references(saved(f"{digits}\n"))[0].pmid == "31234567"
