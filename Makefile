@@ -11,7 +11,7 @@ test: .venv/tools
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 drills: .venv/tools
-	$(BIN)/pytest -m drill
+	$(BIN)/pytest -m drill --numprocesses 2 --dist worksteal
 
 lint: .venv/tools
 	$(BIN)/ruff check .
