@@ -118,7 +118,7 @@ def test_yaml_examples_are_accepted(page, tmp_path):
             assert cli("--config", file, "config").stderr == ""
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, CHECKOUT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
         name, _, anchor = target.partition("#")
@@ -127,6 +127,23 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], target
+
+
+def test_the_readme_lists_every_page():
+    contents = PAGES[0].read_text("utf-8").partition("\n## Docs")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in contents] == []
+
+
+def test_the_sample_reference_files_are_read_as_described(tmp_path):
+    page = (CHECKOUT / "docs" / "reference-files.md").read_text("utf-8")
+    table, pasted, refusal = (code for _, language, code in BLOCK.findall(page) if language == "text")
+    file = tmp_path / "screened.csv"
+    for text, identified in ((table, [True, False]), (pasted, 4 * [True])):
+        file.write_text(text)
+        assert [entry.has_identifier for entry in sa.read_references(file)] == identified
+    file.write_text("id,decision\nW1,include\nW2,\nW3,maybe\nW4,inlcude\n")
+    with pytest.raises(sa.SnapshotError, match=re.escape(refusal.strip())):
+        sa.read_references(file)
 
 
 def test_the_reference_lists_every_command_flag_and_function():
