@@ -59,13 +59,13 @@ _NO_VERDICT = re.compile(
 _VERDICT_WORDS = ("include", "included", "exclude", "excluded")
 # The year and month come first. Numbers have had five digits since 2015, which shows a 0 that was dropped.
 _MONTH = "(?:0[1-9]|1[0-2])"
-_ARXIV = re.compile(
-    r"(?P<label>arxiv[: ] ?|(?:https?://)?(?:www\.|export\.)?arxiv\.org/(?:abs|pdf|html)/)?"
-    rf"(?:(?P<archive>[a-z-]+)(?:\.[a-z-]+)?(?P<old>/\d\d{_MONTH}\d{{3}})"
+_ARXIV_ID = (
+    rf"(?:(?P<archive>[a-z-]{{2,12}})(?:\.[a-z-]{{2,12}})?(?P<old>/\d\d{_MONTH}\d{{3}})"
     rf"|(?P<new>(?:0[7-9]|1[0-4]){_MONTH}\.\d{{4}}|(?:1[5-9]|[2-9]\d){_MONTH}\.\d{{5}}))"
-    r"(?:v\d+)?(?![\w-]|\.\d)",
-    re.I,
+    r"(?:v\d+)?(?![\w-]|\.\d)"
 )
+_BARE_ARXIV = re.compile(_ARXIV_ID, re.I)
+_LABELLED_ARXIV = re.compile(rf"\barxiv(?:[: ] ?|\.org/(?:abs|pdf|html)/){_ARXIV_ID}", re.I)
 
 
 def doi_in(text: str) -> str | None:
@@ -104,11 +104,8 @@ def doi_in_url(url: str) -> str | None:
 
 
 def arxiv_doi(text: str, *, bare: bool = False) -> str | None:
-    """The DOI of the last arXiv ID or link in the text. With `bare`, an ID alone needs no label."""
-    found = (bare and _ARXIV.fullmatch(text)) or None
-    if not found and "arxiv" in text.lower():
-        labelled = (one for one in _ARXIV.finditer(text[:5000]) if one["label"])
-        *_, found = None, *(one for one in labelled if not text[one.start() - 1 : one.start()].isalnum())
+    """The DOI of an arXiv ID or link in the text. With `bare`, an ID alone needs no label."""
+    found = _LABELLED_ARXIV.search(text) or (_BARE_ARXIV.fullmatch(text) if bare else None)
     return found and f"10.48550/arXiv.{found['new'] or found['archive'].lower() + found['old']}"
 
 

@@ -142,6 +142,12 @@ def test_every_export_is_a_download(client, reviews):
     assert not [path for path in reviews.store.scratch.rglob("*") if path.is_file()]
 
 
+def test_a_misspelt_decision_is_refused_among_the_studies_but_not_among_the_screened(client):
+    file = ("mine.csv", b"id,decision\nW20,exlcude\n")
+    assert "row 2" in refusal(checked(client, {"keypapers_files": file}), "keypapers_files")
+    assert "Start the search" in checked(client, {"exclude": file}, pasted="W1").text
+
+
 def test_uploaded_decisions_join_those_of_the_page_and_start_one_next_iteration(client, reviews):
     def upload(content):
         return client.post(page.url.join("decisions"), files={"decisions": ("mine.csv", content)})
@@ -150,6 +156,8 @@ def test_uploaded_decisions_join_those_of_the_page_and_start_one_next_iteration(
     assert "no new decisions" in refusal(press(client, page, "continue"), "continue")
     said = refusal(upload(b"doi\n10.1000/w20\n"), "decisions")
     assert "mine.csv" in said and not NOT_THE_PAGES_TERMS.search(said)
+    said = refusal(upload(b"id,decision\nW22,include\nW20,exlcude\n"), "decisions")
+    assert "“exlcude” in row 3" in said and not NOT_THE_PAGES_TERMS.search(said)
     upload(b"id,decision\nW20,exclude\n")
     merged = text_of(
         upload(b"DOI;Decision\n10.1000/W20;Include\n10.1000/w21;EXCLUDE\n10.1000/w6;include\n").text
