@@ -10,7 +10,8 @@ Ints = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
 
 _PACKED_BITS = 62
-_LEAST_NORMAL_FLOAT = 1 << 52
+_FRACTION_BITS = 52
+_LEAST_NORMAL_FLOAT = 1 << _FRACTION_BITS
 
 
 def ints(values: npt.ArrayLike) -> Ints:
@@ -54,26 +55,26 @@ def spread(ordered: Ints, bounds: Ints) -> Iterator[tuple[int, slice]]:
             yield number, slice(start, end)
 
 
+def owners(counts: Ints, first: int = 0) -> Ints:
+    """Each number from `first` on, as often as its count says. NumPy's `repeat` would stop other threads."""
+    steps = np.bincount(counts.cumsum(), minlength=1)
+    steps[0] += first
+    return ints(steps.cumsum(out=steps)[:-1])
+
+
 def sort_pairs(keys: Ints, values: Ints) -> tuple[Ints, Ints]:
     """Sort by key. Pairs that share a key come in the order of their values, or else as they were given.
 
     NumPy sorts one array several times faster than it finds an order, so each pair is packed into one word.
     """
-    if not len(keys):
-        return keys, values
-    lowest = int(keys.min())
-    key_bits, value_bits = (int(keys.max()) - lowest).bit_length(), int(values.max()).bit_length()
-    if key_bits + value_bits <= _PACKED_BITS:
-        keys, values = _sort_packed(keys - lowest, values, value_bits)
-        keys += lowest
-        return keys, values
-    if (least := int(values.min())) and key_bits + (int(values.max()) - least).bit_length() <= _PACKED_BITS:
-        keys, values = sort_pairs(keys, values - least)
-        return keys, values + least
-    index_bits = len(keys).bit_length()
-    leading = keys - lowest
-    leading >>= max(0, key_bits + index_bits - _PACKED_BITS)
-    order = _sort_packed(leading, np.arange(len(keys)), index_bits)[1]
+    return _sort_packed(keys, values) or _sort_wide(keys, values)
+
+
+def _sort_wide(keys: Ints, values: Ints) -> tuple[Ints, Ints]:
+    """A stable sort of pairs that do not fit in a word."""
+    leading = keys - keys.min()
+    leading >>= max(0, int(leading.max()).bit_length() + len(keys).bit_length() - _PACKED_BITS)
+    order = sort_pairs(leading, np.arange(len(keys)))[1]
     keys = keys[order]
     if (keys[1:] < keys[:-1]).any():  # ties in the leading bits, which a stable sort mends in one pass
         mended = keys.argsort(kind="stable")
@@ -81,27 +82,39 @@ def sort_pairs(keys: Ints, values: Ints) -> tuple[Ints, Ints]:
     return keys, values[order]
 
 
-def _sort_packed(scratch: Ints, values: Ints, value_bits: int) -> tuple[Ints, Ints]:
-    """Positive floats are ordered as their bits are, and most processors sort floats a third faster."""
-    scratch <<= value_bits
-    scratch |= values
-    scratch += _LEAST_NORMAL_FLOAT
-    scratch.view(np.float64).sort()
-    scratch -= _LEAST_NORMAL_FLOAT
-    values = scratch & ((1 << value_bits) - 1)
-    scratch >>= value_bits
-    return scratch, values
+def _sort_packed(keys: Ints, values: Ints, once: bool = False) -> tuple[Ints, Ints] | None:
+    """None unless each pair fits in a word. With `once`, repeated pairs are dropped."""
+    if not len(keys):
+        return keys, values
+    lowest, least, most = int(keys.min()), 0, int(values.max())
+    room = min(_PACKED_BITS - (int(keys.max()) - lowest).bit_length(), _FRACTION_BITS)
+    if most.bit_length() > room:
+        least = int(values.min())
+    if (value_bits := (most - least).bit_length()) > room:
+        return None
+    # Positive floats are ordered as their bits are, and most processors sort floats a third faster.
+    lift = (_LEAST_NORMAL_FLOAT >> value_bits) - lowest
+    words = keys + lift
+    words <<= value_bits
+    words |= values - least if least else values
+    words.view(np.float64).sort()
+    if once and not (new := firsts(words)).all():
+        words = words[new]
+    values = words & ((1 << value_bits) - 1)
+    if least:
+        values += least
+    words >>= value_bits
+    words -= lift
+    return words, values
 
 
 def distinct_pairs(keys: Ints, values: Ints) -> tuple[Ints, Ints]:
     """Each pair once, sorted by key and then by value."""
-    keys, values = sort_pairs(keys, values)
-    same_key = keys[1:] == keys[:-1]
-    if not (same_key & (values[1:] <= values[:-1])).any():
-        return keys, values
-    if (same_key & (values[1:] < values[:-1])).any():
+    if packed := _sort_packed(keys, values, once=True):
+        return packed
+    keys, values = _sort_wide(keys, values)
+    if ((keys[1:] == keys[:-1]) & (values[1:] < values[:-1])).any():
         values, keys = sort_pairs(values, keys)
-        keys, order = sort_pairs(keys, np.arange(len(keys)))
-        values = values[order]
+        keys, values = _sort_wide(keys, values)
     keep = firsts(keys, values)
-    return keys[keep], values[keep]
+    return (keys, values) if keep.all() else (keys[keep], values[keep])

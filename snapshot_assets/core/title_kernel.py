@@ -1,14 +1,12 @@
 """`title_stem` for the hundreds of millions of titles in an index, at the speed of reading their bytes."""
 
 import functools
-from contextlib import suppress
-from typing import Any
 
-import numba
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from snapshot_assets.core.pointers import Array, address, kernel, pointer
 from snapshot_assets.core.titles import (
     LONGEST_STEM,
     MARKUP,
@@ -51,19 +49,19 @@ def _tables() -> tuple[npt.NDArray[np.uint8], npt.NDArray[np.uint8], int, int]:
     return plain.view(np.uint8), actions, SHORTEST_STEM, LONGEST_STEM
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _stems(
-    data: Any,
-    bounds: Any,
-    plain: Any,
-    actions: Any,
+    data: Array,
+    bounds: Array,
+    plain: Array,
+    actions: Array,
     shortest: int,
     longest: int,
-    out: Any,
-    ends: Any,
-    left: Any,
+    out: Array,
+    ends: Array,
+    left: Array,
 ) -> None:
-    size = 0
+    size, text = 0, pointer(address(data), np.uint8)
     for row in range(len(left)):
         at, end = np.int64(bounds[row]), bounds[row + 1]
         letters, previous, queued = 0, 0, 0
@@ -74,6 +72,18 @@ def _stems(
                 if not byte:
                     continue
             else:
+                first, before = at, size
+                while at < end and size - before < longest - letters:  # ordinary ASCII, which is most
+                    action = actions[text[at]]
+                    if np.uint8(action - 1) < _LEAVE or text[at] >= 0x80:
+                        break
+                    out[np.uint64(size)] = action
+                    size += action != _DROP
+                    at += 1
+                letters += size - before
+                previous = text[at - 1] if at > first else previous
+                if at == end:
+                    break
                 byte = data[np.uint64(at)]
                 at += 1
                 if byte >= 0xC0:
@@ -100,7 +110,3 @@ def _stems(
                 size += action != _DROP
             previous = byte
         ends[row + 1] = size
-
-
-with suppress(RuntimeError):  # where no folder can be written, it is compiled anew in each process
-    _stems.enable_caching()

@@ -17,7 +17,8 @@ SHORTEST_STEM, LONGEST_STEM = 8, 30
 BREAKS = ".:;?!(["
 """What may begin a subtitle. So may a dash after a space."""
 MARKUP = "<&\\"
-WORTH_A_KERNEL = 10_000
+WORTH_A_KERNEL = 200_000
+"""Python takes about as long over so many titles as Numba takes to load."""
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho sigma sigma "

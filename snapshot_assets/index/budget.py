@@ -12,7 +12,7 @@ WORKER_MB = 350
 """The least memory that earns a worker."""
 SORT_SIZES = (1 << 18, 1 << 24)
 """The fewest and the most rows that are sorted at once."""
-_USUAL_ROWS = 1 << 21
+_USUAL_ROWS = 1 << 20
 _ROWS_A_VISIT = 1 << 15
 _BYTES_A_ROW = 96
 """A range can come out twice as large as planned, and if it is all one key, takes six words for each."""

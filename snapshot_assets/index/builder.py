@@ -4,8 +4,9 @@ import secrets
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from itertools import accumulate
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.catalog import Catalog, Counts, IndexedFile, Part, Places, Table, write_catalog
 from snapshot_assets.index.columns import ColumnFile
 from snapshot_assets.index.freshness import Assessment
+from snapshot_assets.index.kernel_loader import load_kernels_for
 from snapshot_assets.index.merge import Merger
 from snapshot_assets.index.record_keys import UnreadableError, tables_of
 from snapshot_assets.index.removals import Removals, sort_removals
@@ -26,13 +28,29 @@ from snapshot_assets.index.tables import ShardNote, Shards
 from snapshot_assets.state.receipts import read_receipt, receipt_path
 from snapshot_assets.state.survey import DatasetState, State
 
+Sync = Callable[[Path], None]
+_SYNCS_AT_ONCE = 4
+"""Files that are synced together share a commit of the file system's journal."""
+
+
+@contextmanager
+def _syncing() -> Iterator[Sync]:
+    """Syncs files in the background. When the block ends well, they are all on the disk."""
+    pool, syncs = ThreadPoolExecutor(_SYNCS_AT_ONCE), []
+    try:
+        yield lambda path: syncs.append(pool.submit(sync_file, path))
+        for sync in syncs:
+            sync.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
 
 class DamagedSourcesError(Exception):
     """Its argument says, by raw path, why files could not be read."""
 
 
 class Builder:
-    """Workers compute and write, while the calling thread waits for the disk."""
+    """Workers compute and write, while other threads wait for the disk."""
 
     def __init__(self, state: DatasetState, budget: Budget) -> None:
         self.state = state
@@ -53,16 +71,17 @@ class Builder:
         log.info(f"[index] dataset={dataset} files={len(self.files)} workers={self.budget.workers}")
         # Once glibc has seen so large a block freed, it reuses memory instead of asking for fresh pages.
         np.empty(31 << 20, np.uint8)
+        load_kernels_for(sum(file.rows for file in self.files))
         kept = found.catalog and self.places.tables(found.catalog.generation)
         for unfinished in set(self.places.folder.glob("tables-*")) - {kept}:
             shutil.rmtree(unfinished, ignore_errors=True)
         try:
             self.folder.mkdir(parents=True)
-            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            with tempfile.TemporaryDirectory(dir=self.folder) as scratch, _syncing() as sync:
                 logs = self.state.removal_logs()
                 removals = sort_removals(logs, dataset, self.folder, Path(scratch), self.budget)
-                shards, files_read = self._shards(spans_of(dataset, self.files), reuse)
-                catalog = self._merge(shards, removals, found)
+                shards, files_read = self._shards(spans_of(dataset, self.files), reuse, sync)
+                catalog = self._merge(shards, removals, found, sync)
             for folder in (self.folder, *([self.places.shards] if shards else [])):
                 sync_folder(folder)
         except BaseException:
@@ -71,7 +90,7 @@ class Builder:
         write_catalog(self.places, catalog)
         return catalog, files_read
 
-    def _shards(self, spans: Sequence[RowRange], reuse: bool) -> tuple[list[ColumnFile], int]:
+    def _shards(self, spans: Sequence[RowRange], reuse: bool, sync: Sync) -> tuple[list[ColumnFile], int]:
         def obtain(span: RowRange) -> tuple[list[ColumnFile] | UnreadableError, bool]:
             if reuse and (stored := stored_shards(self.places.shards, span)):
                 return stored, False
@@ -91,7 +110,7 @@ class Builder:
                     continue
                 shards += result
                 for shard in result:
-                    sync_file(shard.path)
+                    sync(shard.path)
                 read |= {span.file.path} if was_read else set()
                 advance(1)
         if unreadable:
@@ -117,7 +136,9 @@ class Builder:
 
         return write_shards(self.places.shards, span, parquet, confirm)
 
-    def _merge(self, shards: Sequence[ColumnFile], removals: Removals, found: Assessment) -> Catalog:
+    def _merge(
+        self, shards: Sequence[ColumnFile], removals: Removals, found: Assessment, sync: Sync
+    ) -> Catalog:
         bases = [0, *accumulate(shard.length("id") for shard in shards)]
         parts = [Part(s.path.name, s.size, bases[n], bases[n + 1] - 1) for n, s in enumerate(shards)]
         merger = Merger(Shards(self.places.shards, parts), self.files, removals, self.folder, self.budget)
@@ -126,7 +147,7 @@ class Builder:
 
         def keep(table: Table, written: Sequence[Part]) -> None:
             for part in written:
-                sync_file(self.folder / part.name)
+                sync(self.folder / part.name)
                 tables[table].append(part)
 
         keep(Table.SURVIVORS, removals.survivors.parts)
@@ -142,7 +163,7 @@ class Builder:
                         merger.hidden.add(merged.hidden)
                         advance(merged.keys)
         merger.hidden.write(hidden := self.places.hidden(self.generation))
-        sync_file(hidden)
+        sync(hidden)
         return Catalog(
             fingerprint=found.status.fingerprint,
             generation=self.generation,

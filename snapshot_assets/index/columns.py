@@ -20,13 +20,13 @@ from xxhash import xxh3_64_digest, xxh32_intdigest
 
 from snapshot_assets.core.arrays import Ints, firsts, ints
 from snapshot_assets.core.files import partial_path
-from snapshot_assets.index.packing import BLOCK, pack, pick, unpack
+from snapshot_assets.index.packing import BLOCK, SPARE_BYTES, pack, pick, unpack
 
 T = TypeVar("T")
 
 SEGMENT = 128
 """So many blocks share a width, so one large value widens only its neighbours."""
-_HASH_BYTES = 8
+_HASH_BYTES = SPARE_BYTES
 _TRAILER = struct.Struct("<Q8s")
 _BLOCKS_AT_ONCE = 1024
 _NEAR = 16
@@ -75,9 +75,10 @@ def _write_column(file: BinaryIO, values: Ints, seed: int) -> _Column:
     column = _Column(len(values), [], [])
     for first in range(0, len(values), SEGMENT * BLOCK):
         packed = pack(values[first : first + SEGMENT * BLOCK])
-        start, size = file.tell(), packed.shape[1] + _HASH_BYTES
-        hashes = b"".join(map(xxh3_64_digest, packed, range(seed + start, 1 << 64, size)))
-        file.write(np.hstack([packed, np.frombuffer(hashes, np.uint8).reshape(len(packed), -1)]).data)
+        start, size = file.tell(), packed.shape[1]
+        hashes = b"".join(map(xxh3_64_digest, packed[:, :-_HASH_BYTES], range(seed + start, 1 << 64, size)))
+        packed[:, -_HASH_BYTES:] = np.frombuffer(hashes, np.uint8).reshape(len(packed), -1)
+        file.write(packed.data)
         column.starts.append(start)
         column.block_sizes.append(size)
     return column

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from snapshot_assets.core.arrays import Ints, Mask, firsts, ints, joined
+from snapshot_assets.core.arrays import Ints, Mask, firsts, ints, joined, owners
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.catalog import IndexedFile, Part, Table
 from snapshot_assets.index.hidden import HiddenRows
@@ -55,16 +55,18 @@ class Merger:
         # The copies of an ID must meet, and are few. One work can have more citers than fit in memory.
         ids = table is Table.IDS
         finish = self._settle if ids else partial(self._store, table)
-        return sorter.sort(batched(lengths, sorter.size), partial(self._load, table), finish, whole_keys=ids)
+        return sorter.sort(
+            list(batched(lengths, sorter.size)), partial(self._load, table), finish, whole_keys=ids
+        )
 
     def _load(self, table: Table, batch: slice) -> KeyedRows:
         """The keys of some shards and their positions, without those that are hidden by now."""
         pairs = []
-        for number, part in list(enumerate(self.shards.parts))[batch]:
+        for number, part in enumerate(self.shards.parts[batch], batch.start):
             keys, counts = keys_and_counts(self.shards.file(number).read, table)
-            positions = np.arange(part.first, part.last + 1).repeat(counts)
+            positions = owners(counts, part.first)
             if (hidden := self.hidden.between(part.first, part.last + 1)).any():
-                shown = (~hidden).repeat(counts)
+                shown = ~hidden[positions - part.first]
                 keys, positions = keys[shown], positions[shown]
             pairs.append((keys, positions))
         return tuple(map(joined, zip(*pairs, strict=True)))

@@ -85,7 +85,8 @@ class Sorter:
 
         with tempfile.TemporaryDirectory(prefix="runs-", dir=self.folder) as folder:
             store = partial(_write_run, Path(folder), load)
-            runs = list(filter(None, in_order(store, enumerate(batches), self.workers, ahead=1)))
+            ahead = 8 if isinstance(batches, Sequence) else 1  # a batch that is made on demand takes memory
+            runs = list(filter(None, in_order(store, enumerate(batches), self.workers, ahead)))
             with closing(in_order(merge, enumerate(self._ranges(runs, whole_keys)), self.workers)) as merged:
                 yield from chain.from_iterable(merged)
 
