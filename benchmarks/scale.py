@@ -15,13 +15,14 @@ from benchmarks.laptop import bytes_in
 from benchmarks.narrow_root import REFERENCES, WORKS
 from benchmarks.snowball import timed_search
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.defs.runs import INDEX_JOB
 from snapshot_assets.synthetic.graph_source import DATES, GraphSource
 from snapshot_assets.synthetic.narrow import NarrowCorpus
 from snapshot_assets_tests.defs.deployment import Ui
 
 FILES, KEYPAPERS = 1900, 100
 PATIENCE_SECONDS = 3 * 3600
+LOOK_SECONDS = 2
+"""Looking more often would take a noticeable share of the cores."""
 CORE_EDGES = """
 CREATE VIEW works AS FROM read_parquet('{works}/*/*.parquet', hive_partitioning = false);
 CREATE TABLE keys AS
@@ -58,7 +59,10 @@ def releases(source, root):
     size = human_bytes(bytes_in(source.folder(DATES[0])))
     first = f"{works:,} works in {files:,} files ({size}; columns outside `graph` are null)"
     second = f"{len(source.changed_files):,} of those files changed, {deleted:,} works deleted"
-    jobs = [("first release, to published", first, works), ("next release", second, works - deleted)]
+    jobs = [
+        ("first release, to published", first, works),
+        ("next release, to published", second, works - deleted),
+    ]
     with serving(source.folder(DATES[0])) as bucket:
         flags = "--source", bucket.url, "--dataset", "works", "--columns", "graph", "--poll-seconds", 5
         started = time.time()
@@ -69,19 +73,24 @@ def releases(source, root):
                     ui.wait(lambda day=day: is_current(ui, day), f"release {day}", PATIENCE_SECONDS)
                 made = [r for r in ui.instance.get_run_records() if r.end_time > started]
                 assert all(record.dagster_run.is_success for record in made), ui.describe()
-                ended = max(record.end_time for record in made)
-                indexing = sum(r.end_time - r.start_time for r in made if r.dagster_run.job_name == INDEX_JOB)
-                assert sa.connect(root).sql("SELECT count(*) FROM works").fetchall() == [(records,)]
+                steps = ui.instance.get_run_step_stats(made[0].dagster_run.run_id)
+                indexing, check = sorted(steps, key=lambda step: step.start_time)
+                with sa.connect(root) as connection:
+                    assert connection.sql("SELECT count(*) FROM works").fetchall() == [(records,)]
                 facts = (
                     f"{human_bytes(bucket.sent)} fetched, {human_bytes(bytes_in(root))} on disk, "
-                    f"{len(made)} runs, {indexing:.0f} s of indexing, {used.cpu_seconds:.0f} s of CPU, "
-                    f"{used.total_mb:,.0f} MB in all processes"
+                    f"{len(made)} runs, {indexing.end_time - indexing.start_time:.0f} s of indexing; "
+                    f"with the check, {used.cpu_seconds:.0f} s of CPU and {used.total_mb:,.0f} MB in all"
                 )
-                yield Row(job, "Dagster", f"{change}: {facts}", Timing(ended - started, used.peak_mb))
+                published = Timing(indexing.end_time - started, used.peak_mb)
+                yield Row(job, "Dagster", f"{change}: {facts}", published)
+                checked = Timing(check.end_time - check.start_time)
+                yield Row("then the check of its index", "Dagster", f"{records:,} works", checked)
                 bucket.sent, started = 0, time.time()
 
 
 def is_current(ui, day):
+    time.sleep(LOOK_SECONDS)
     said = [tick.skip_reason or "" for tick in ui.ticks(limit=2)]
     assert not any(reason.startswith(("Stopped", "Files not done")) for reason in said), said
     return any(reason.startswith(f"Nothing new: release {day}") for reason in said)
@@ -134,7 +143,7 @@ class Usage(threading.Thread):
         self.cpu_seconds += self._sum(_cpu_seconds)
 
     def run(self):
-        while not self.ended.wait(1):
+        while not self.ended.wait(LOOK_SECONDS):
             self.peak_mb = max(self.peak_mb, high_water_kb(self.process) / 1024)
             self.total_mb = max(self.total_mb, self._sum(lambda p: p.memory_full_info().pss) / 2**20)
 
