@@ -19,12 +19,12 @@ from snapshot_assets.defs.partitions import (
     range_tags,
 )
 from snapshot_assets.defs.resources import Mirror
+from snapshot_assets.defs.runs import RECOVERY_SENSOR
 from snapshot_assets.index.freshness import unindexed
 from snapshot_assets.mirror.batches import batches
 from snapshot_assets.mirror.cycle import Scope
 from snapshot_assets.mirror.retries import files_to_repair
 
-RECOVERY_SENSOR = "recovery_sensor"
 MOST_BYTES_TO_VERIFY_IN_A_RUN = 20e9
 
 begin_release = dg.define_asset_job(

@@ -8,7 +8,6 @@ from snapshot_assets.defs.instance.coordinator import StratifiedRunCoordinator
 from snapshot_assets.defs.instance.history import assets_of_backfill
 from snapshot_assets.defs.instance.launcher import LocalRunLauncher
 from snapshot_assets.defs.jobs import (
-    RECOVERY_SENSOR,
     begin_release,
     build_indexes,
     process_files,
@@ -26,6 +25,7 @@ from snapshot_assets.defs.partitions import (
     range_tags,
 )
 from snapshot_assets.defs.resources import Mirror, Performance, Source, goal_of
+from snapshot_assets.defs.runs import RECOVERY_SENSOR
 from snapshot_assets.mirror import alerts
 from snapshot_assets.mirror.cycle import Cycle, Position, Scope
 from snapshot_assets.mirror.retries import MOST_ATTEMPTS
@@ -54,7 +54,7 @@ def clear_dead_runs(instance: dg.DagsterInstance) -> None:
 @dg.sensor(
     name=RECOVERY_SENSOR,
     jobs=[begin_release, process_files, verify_files, build_indexes],
-    minimum_interval_seconds=5,
+    minimum_interval_seconds=10,
     default_status=dg.DefaultSensorStatus.RUNNING,
     description="Retries the files of a killed run one at a time and finishes its update, launches the "
     "repairs that repair_failed asks for, and alerts to failed runs.",

@@ -1,7 +1,8 @@
-"""The jobs' names, and the runs that are under way."""
+"""The names of jobs and sensors, and the runs that are under way."""
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 
 import dagster as dg
@@ -20,6 +21,8 @@ FILES_JOB = "process_files"
 VERIFY_JOB = "verify_files"
 INDEX_JOB = "build_indexes"
 INDEX_CHECK_JOB = "verify_indexes"
+RELEASE_SENSOR = "release_sensor"
+RECOVERY_SENSOR = "recovery_sensor"
 
 INDEXING = "indexing"
 OTHER = "other"
@@ -28,6 +31,7 @@ OTHER_MEMORY_MB = 2000
 
 MIRROR_ASSETS = {RELEASE, RAW, PARQUET, VERIFIED, INDEXES}
 _ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+_ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _UNFINISHED = dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *_ACTIVE])
 
 
@@ -66,6 +70,15 @@ def active(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
 
 def unfinished(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     return list(instance.get_runs(_UNFINISHED))
+
+
+def has_room_since(instance: dg.DagsterInstance, timestamp: float) -> bool:
+    """Whether a run has ended since then, and none is queued to take its place."""
+    # A worker's clock may be ahead of this one.
+    since, now = datetime.fromtimestamp(timestamp, UTC), datetime.now(UTC)
+    ended = dg.RunsFilter(statuses=_ENDED, updated_after=since, updated_before=now)
+    queued = dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED])
+    return bool(instance.get_run_ids(ended, limit=1)) and not instance.get_run_ids(queued, limit=1)
 
 
 def share_of_cores(instance: dg.DagsterInstance, profile: Profile) -> int:

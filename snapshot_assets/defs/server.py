@@ -35,14 +35,12 @@ from snapshot_assets.defs.home import (
     write_yaml,
 )
 from snapshot_assets.defs.instance.coordinator import active_profile
-from snapshot_assets.defs.instance.sqlite import kept_open
 from snapshot_assets.defs.instance.switches import is_on, restore_switches, save_switches, wake
 from snapshot_assets.defs.metadata import latest_metadata
 from snapshot_assets.defs.partitions import STATUS
 from snapshot_assets.defs.recovery import clear_dead_runs
 from snapshot_assets.defs.resources import Mirror, Performance, Source, goal_of
-from snapshot_assets.defs.runs import MirrorRuns
-from snapshot_assets.defs.watch import SENSOR
+from snapshot_assets.defs.runs import RELEASE_SENSOR, MirrorRuns
 from snapshot_assets.mirror.profiles import PERFORMANCE_FILE
 from snapshot_assets.readers import prepare
 from snapshot_assets.source.origin import Origin
@@ -95,13 +93,13 @@ def serve(
     with locked(home / "ui.lock", busy=f"`ui` is already running on {root}. Use that one, or stop it first."):
         _stop_processes(home)
         _require_free(port)
-        with open_instance(root, instance_config) as instance, kept_open(home):
+        with open_instance(root, instance_config) as instance:
             active_profile(instance, performance)
             save_settings(home, mirror, source, performance)
             load_settings(home)
             clear_dead_runs(instance)
             restore_switches(instance, root)
-            wake(instance, SENSOR)
+            wake(instance, RELEASE_SENSOR)
             _migrate(root)
             log.info(f"Starting Dagster. Its log is {home / 'ui.log'}")
             for number in STOP_SIGNALS:
@@ -172,8 +170,8 @@ def _run(
         time.sleep(0.1)
     _require_definitions(port)
     log.info(f"Dagster is at http://{HOST}:{port}  (Ctrl-C stops it)")
-    if not is_on(instance, SENSOR, source.watch):
-        log.info(f"To keep the mirror current, switch on {SENSOR} under Automation.")
+    if not is_on(instance, RELEASE_SENSOR, source.watch):
+        log.info(f"To keep the mirror current, switch on {RELEASE_SENSOR} under Automation.")
     for second in count(1):
         time.sleep(1)
         if process.poll() is not None:

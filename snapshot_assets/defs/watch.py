@@ -10,12 +10,10 @@ from snapshot_assets.defs.resources import Mirror, Performance, Source, goal_of
 from snapshot_assets.mirror.cycle import Cycle
 from snapshot_assets.mirror.watch import Memory, Watcher
 
-SENSOR = "release_sensor"
-
 
 def release_sensor(switched_on: bool) -> dg.SensorDefinition:
     @dg.sensor(
-        name=SENSOR,
+        name=runs.RELEASE_SENSOR,
         jobs=[begin_release, process_files, build_indexes],
         minimum_interval_seconds=5,
         default_status=dg.DefaultSensorStatus.RUNNING if switched_on else dg.DefaultSensorStatus.STOPPED,
@@ -25,7 +23,7 @@ def release_sensor(switched_on: bool) -> dg.SensorDefinition:
         context: dg.SensorEvaluationContext, mirror: Mirror, source: Source, performance: Performance
     ) -> dg.SensorResult:
         memory = msgspec.json.decode(context.cursor or "{}", type=Memory)
-        with tick(context, SENSOR, mirror.paths()):
+        with tick(context, runs.RELEASE_SENSOR, mirror.paths()):
             queue = runs.MirrorRuns(context.instance, mirror.paths())
             cycle = Cycle(goal_of(mirror, source, performance), performance.load(), queue)
             requests = Watcher(cycle, source.seconds_between_polls(), memory).tick()

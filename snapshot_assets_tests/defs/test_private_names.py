@@ -85,11 +85,10 @@ def test_sqlite(graph_on, tmp_path):
     )
     instance = graph_on(tmp_path).instance
     assert type(instance.event_log_storage).__module__.startswith("dagster.")
-    assert all(Path(instance.root_directory, name).exists() for name in sqlite.SHARED_DATABASES)
 
 
 def test_dev_and_daemon():
-    from dagster._daemon import backfill, controller
+    from dagster._daemon import backfill, controller, sensor
 
     started = inspect.getsource(dev.dev.dev_command_impl)
     assert started.count("open_ipc_subprocess(") == 2
@@ -97,6 +96,9 @@ def test_dev_and_daemon():
     assert controller.DEFAULT_DAEMON_INTERVAL_SECONDS == 30
     loop = inspect.getsource(backfill.execute_backfill_iteration_loop)
     assert "from dagster._daemon.controller import DEFAULT_DAEMON_INTERVAL_SECONDS" in loop
+    assert "MIN_INTERVAL_LOOP_TIME" in inspect.getsource(sensor.execute_sensor_iteration_loop)
+    assert "is_under_min_interval(sensor_state, " in inspect.getsource(sensor.execute_sensor_iteration)
+    assert "last_tick_start_timestamp=now" in inspect.getsource(sensor.mark_sensor_state_for_tick)
 
 
 def test_webserver():

@@ -14,6 +14,7 @@ import psutil
 from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, WorkerStatus
 
 from snapshot_assets.defs import runs, tags
+from snapshot_assets.defs.instance.sqlite import close_databases
 from snapshot_assets.mirror.worker import TUNING
 
 CLOCK_SLACK_SECONDS = 5
@@ -88,3 +89,4 @@ def _execute(instance_ref: str, run_id: str) -> None:
     reference: Any = dg.deserialize_value(instance_ref)
     with capture_interrupts(), dg.DagsterInstance.from_ref(reference) as instance:
         _execute_run_command_body(run_id, instance, lambda _: None, set_exit_code_on_failure=False)
+    close_databases()  # a forked process ends without running `atexit`
