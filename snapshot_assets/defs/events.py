@@ -7,7 +7,7 @@ import msgspec
 import xxhash
 
 from snapshot_assets.core.text import human_bytes
-from snapshot_assets.defs.instance.history import check_target
+from snapshot_assets.defs.instance.history import Target, check_target
 from snapshot_assets.defs.metadata import Metadata, plain, table
 from snapshot_assets.defs.partitions import FILE_CHECK, PARQUET, RAW, VERIFIED
 from snapshot_assets.state.receipts import Receipt
@@ -59,8 +59,9 @@ def finding(
     check: dg.AssetCheckKey = FILE_CHECK,
     partition: str | None = None,
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+    target: Target | None = None,
 ) -> dg.AssetCheckEvaluation:
-    """A check's result, which passes when there is no problem."""
+    """A check's result, which passes when there is no problem. Its `target` is looked up if not given."""
     return dg.AssetCheckEvaluation(
         asset_key=check.asset_key,
         check_name=check.name,
@@ -70,7 +71,7 @@ def finding(
         partition=partition,
         description=plain(problem) if problem else None,
         metadata={"Reason": problem} if problem else {},
-        target_materialization_data=check_target(instance, check.asset_key, partition),
+        target_materialization_data=target or check_target(instance, check.asset_key, partition),
     )
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from snapshot_assets.defs import events, runs
-from snapshot_assets.defs.instance.history import count_apart
+from snapshot_assets.defs.instance.history import Target, check_targets, count_apart
 from snapshot_assets.defs.metadata import library_call, lines, preview
 from snapshot_assets.defs.partitions import (
     FILE_CHECK,
@@ -169,8 +169,10 @@ class FileWork:
         only_verified = {file.source: file for file in files if self._assets(file) <= {VERIFIED}}
         if len(only_verified) > 1 and (cores := self._cores()) > 1:
             goal, crew = self._goal(self.selected), self.profile._replace(max_workers=cores)
+            targets = check_targets(self.context.instance, PARQUET, {source.key for source in only_verified})
             for outcome in process_files(goal, list(only_verified.values()), crew):
-                yield from self._events(only_verified[outcome.source], self.selected, outcome)
+                file = only_verified[outcome.source]
+                yield from self._events(file, self.selected, outcome, targets.get(file.source.key))
             files = [file for file in files if file.source not in only_verified]
         for file in files:
             if cores := self._cores():
@@ -200,7 +202,7 @@ class FileWork:
         return self.goal.limited_to(*steps, *([Step.VERIFY] if self.checks else []))
 
     def _events(
-        self, before: FileState, assets: set[dg.AssetKey], outcome: FileOutcome
+        self, before: FileState, assets: set[dg.AssetKey], outcome: FileOutcome, target: Target | None = None
     ) -> Iterator[events.Event]:
         file, problem = inspect(before.root, before.source, before.layout), outcome.problem
         converted = Step.CONVERT in outcome.done
@@ -216,6 +218,6 @@ class FileWork:
             self.problems[file.source.key] = problem
             self.context.log.error(problem)
         if problem or self.checks:
-            yield events.finding(self.context.instance, problem, partition=file.source.key)
+            yield events.finding(self.context.instance, problem, partition=file.source.key, target=target)
         if VERIFIED in assets and file.receipt and not problem:
             yield events.verified_file(file, file.receipt)

@@ -52,8 +52,9 @@ def _in_workers(
     started: list[ProcessPoolExecutor] = []
     idle: list[ProcessPoolExecutor] = []
     running: dict[Future[FileOutcome], tuple[Claim, SourceFile, ProcessPoolExecutor]] = {}
+    ended: list[FileOutcome] = []
     try:
-        while running or any(waiting.values()):
+        while ended or running or any(waiting.values()):
             for claim, files in waiting.items():
                 while files and profile.admits([held for held, _, _ in running.values()], claim):
                     if not idle:
@@ -62,15 +63,16 @@ def _in_workers(
                     source, worker = files.popleft(), idle.pop()
                     future = worker.submit(call, current_wording(), task, source, claim.memory_mb)
                     running[future] = claim, source, worker
+            while ended:  # only now, so that no worker waits while the caller deals with these
+                advance(1)
+                yield ended.pop(0)
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                 _, source, worker = running.pop(future)
                 try:
-                    outcome = future.result()
+                    ended.append(future.result())
                     idle.append(worker)
                 except BrokenProcessPool:
-                    outcome = FileOutcome.failed(source, _killed())
-                advance(1)
-                yield outcome
+                    ended.append(FileOutcome.failed(source, _killed()))
     finally:
         for worker in started:
             worker.shutdown(kill_workers=True)

@@ -7,7 +7,9 @@ import pytest
 import snapshot_assets as sa
 from snapshot_assets.core.identifiers import short_id
 from snapshot_assets.core.text import human_bytes
+from snapshot_assets.defs import runs, tags
 from snapshot_assets.defs.graph import build_definitions
+from snapshot_assets.defs.instance import history
 from snapshot_assets.defs.partitions import FILE_CHECK, PARQUET, RAW, VERIFIED
 from snapshot_assets.defs.resources import Source
 from snapshot_assets_tests.defs.support import failure_of, flip_a_bit, parquet_of, written_at
@@ -179,3 +181,18 @@ def test_remedies_name_jobs_and_keys(small_root, graph_on):
     assert "allow_partial: true" in refusal
     assert "snapshot-assets" not in refusal
     assert "--" not in refusal
+
+
+def test_files_that_are_verified_side_by_side_name_their_latest_parquet(small_root, graph_on, monkeypatch):
+    monkeypatch.setattr(runs, "share_of_cores", lambda *_: 2)
+    monkeypatch.setattr(history, "RECORDS_IN_A_QUERY", 2)
+    graph = graph_on(small_root)
+    graph.build()
+    keys = graph.keys()
+    assert graph.run("process_files", keys[:1]).success
+    latest = {key: history.check_target(graph.instance, PARQUET, key) for key in keys}
+    assert history.check_targets(graph.instance, PARQUET, {*keys, "unknown"}) == latest
+    result = graph.run("verify_files", keys, tags={tags.MEMORY: "1000"})
+    assert {
+        one.partition: one.target_materialization_data for one in result.get_asset_check_evaluations()
+    } == latest

@@ -1,3 +1,5 @@
+import time
+
 import dagster as dg
 import pytest
 from dagster._core.remote_origin import RemoteJobOrigin
@@ -60,3 +62,14 @@ def test_people_are_shown_what_an_idle_stratum_is_allowed(submit, monkeypatch):
     monkeypatch.setattr(coordinator, "_is_the_web_server", lambda: True)
     limits = submit.instance.get_concurrency_config().run_queue_config.tag_concurrency_limits
     assert [limit["limit"] for limit in limits] == [4, 4, 4, 3, 2, 1]
+
+
+def test_the_queue_has_room_once_a_run_has_ended_and_none_waits(submit):
+    instance, began = submit.instance, time.time()
+    assert not runs.has_room_since(instance, began)
+    first, second = submit(), submit()
+    instance.report_run_failed(first)
+    assert not runs.has_room_since(instance, began)
+    instance.report_run_canceled(second)
+    assert runs.has_room_since(instance, began)
+    assert not runs.has_room_since(instance, time.time())

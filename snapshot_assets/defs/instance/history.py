@@ -19,18 +19,35 @@ from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 from snapshot_assets.defs.tags import BACKFILL, FIRST_KEY, LAST_KEY, STRATUM
 
 FINDINGS_JOB = "found_on_disk"
+RECORDS_IN_A_QUERY = 500
+
+Target = AssetCheckEvaluationTargetMaterializationData
 
 
 def check_target(
     instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None = None
-) -> AssetCheckEvaluationTargetMaterializationData | None:
+) -> Target | None:
     """The latest materialization, as a check's finding names it."""
     wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition] if partition else None)
-    for record in instance.fetch_materializations(wanted, limit=1).records:
-        return AssetCheckEvaluationTargetMaterializationData(
-            storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
-        )
-    return None
+    return next(map(_target, instance.fetch_materializations(wanted, limit=1).records), None)
+
+
+def check_targets(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: set[str]
+) -> dict[str | None, Target]:
+    """`check_target` of each partition that has one, in a few queries."""
+    latest = instance.get_latest_storage_id_by_partition(asset, dg.DagsterEventType.ASSET_MATERIALIZATION)
+    ids = [latest[partition] for partition in partitions & latest.keys()]
+    targets = {}
+    for start in range(0, len(ids), RECORDS_IN_A_QUERY):
+        wanted = dg.AssetRecordsFilter(asset, storage_ids=ids[start : start + RECORDS_IN_A_QUERY])
+        for record in instance.fetch_materializations(wanted, limit=RECORDS_IN_A_QUERY).records:
+            targets[record.partition_key] = _target(record)
+    return targets
+
+
+def _target(record: dg.EventLogRecord) -> Target:
+    return Target(storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp)
 
 
 def latest_finding(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:

@@ -56,7 +56,8 @@ def _create_engine(url: str, **_: Any) -> sqlalchemy.Engine:
     if inode is None:
         return _engine(url, poolclass=sqlalchemy.NullPool)
     with _lock:
-        engine = _engines[url, inode] = _engines.pop((url, inode), None) or _lasting_engine(url, path)
+        known = _engines.pop((url, inode), None)
+        engine = _engines[url, inode] = known or _lasting_engine(url, path)
     close_databases(keep=MOST_OPEN_DATABASES)
     return engine
 
