@@ -23,6 +23,8 @@ MUCH_CITED = 1000
 """A co-cited work with more citers is cited beside anything, so its links weigh less in proportion."""
 UNIT = 1 << 20
 """Weights are whole multiples of one over this, so that sums do not depend on their order."""
+KEPT_BYTES = 64 << 20
+"""Paths that take more are walked again for the evidence."""
 CO_CITED, CO_CITING = range(2)
 
 
@@ -58,6 +60,8 @@ class Neighbourhood:
         listed = without(references(source, keypapers), ints([PLACEHOLDER]))
         self.common = distinct(list(source.much_cited(listed, MOST_SHARERS)))
         self._shared = without(listed, self.common)
+        self._walked: list[_Paths] = []
+        """The paths behind the latest `strengths`, unless they were too many to keep."""
 
     def paths(self) -> Iterator[_Paths]:
         for via, works in self.source.links_from(self._citers):
@@ -73,7 +77,10 @@ class Neighbourhood:
     def strengths(self, known: Ids) -> tuple[Ids, Ints]:
         """Every work at the end of a path, and the sum of its paths' weights, in a row for each kind."""
         works, sums = NO_IDS, np.zeros((2, 0), np.int64)
+        self._walked, size = [], 0
         for paths in self.paths():
+            size += sum(array.nbytes for array in paths[1:])
+            self._walked = [*self._walked, paths] if size <= KEPT_BYTES else []
             weights = paths.weights * paths.keypaper_rows()[1]
             kept = (weights > 0) & (paths.works != PLACEHOLDER) & ~among(paths.works, known)
             earlier, earlier_sums, works = works, sums, union(works, paths.works[kept])
@@ -85,7 +92,7 @@ class Neighbourhood:
     def evidence(self, chosen: Ids, shares: np.ndarray) -> pa.Table:
         """A row for each chosen work and each keypaper that it is linked to."""
         width, parts = len(self._keypapers), [np.zeros((4, 0), np.int64)]
-        for paths in self.paths() if len(chosen) else ():
+        for paths in (self._walked or self.paths()) if len(chosen) else ():
             kept = among(paths.works, chosen)
             starts, counts = (part[kept] for part in paths.keypaper_rows())
             at = chosen.searchsorted(paths.works[kept]).repeat(counts)

@@ -93,6 +93,17 @@ def test_both_sources_choose_what_the_oracle_does(sources, tmp_path, monkeypatch
         assert len(table(report.output / "candidates.csv")) == report.provenance.flow.candidates
 
 
+@pytest.mark.parametrize("room", [0, 1000, 3000])
+def test_paths_that_are_too_many_to_keep_give_the_same_evidence(sources, tmp_path, monkeypatch, room):
+    def evidence(name):
+        report = sa.snowball(["W20", "W45", "W90"], output=tmp_path / name, indirect=50, **sources[1])
+        return SnowballFolder.open(report).indirect_links()
+
+    kept = evidence("kept")
+    monkeypatch.setattr(indirect, "KEPT_BYTES", room)
+    assert len(kept) >= 50 and evidence("walked again") == kept
+
+
 def test_a_reference_that_everyone_cites_is_not_followed_and_only_what_is_kept_is_fetched(api, tmp_path):
     crowd = [work(n, [2]) for n in range(1000, 4000)]
     api.serve([work(1, [2, 3]), work(2), work(3), *(work(n, [3]) for n in range(10, 30)), *crowd])
