@@ -14,6 +14,11 @@ _FRACTION_BITS = 52
 _LEAST_NORMAL_FLOAT = 1 << _FRACTION_BITS
 
 
+def reuse_freed_memory() -> None:
+    """Once glibc has seen so large a block freed, it reuses memory instead of asking for fresh pages."""
+    np.empty(31 << 20, np.uint8)
+
+
 def ints(values: npt.ArrayLike) -> Ints:
     return np.asarray(values, np.int64)
 

@@ -10,8 +10,7 @@ from contextlib import closing, contextmanager
 from itertools import accumulate
 from pathlib import Path
 
-import numpy as np
-
+from snapshot_assets.core.arrays import reuse_freed_memory
 from snapshot_assets.core.files import hash_file, sync_file, sync_folder
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.threads import in_order
@@ -69,8 +68,7 @@ class Builder:
         """The catalog that it wrote, and how many Parquet files were read."""
         dataset = self.state.name
         log.info(f"[index] dataset={dataset} files={len(self.files)} workers={self.budget.workers}")
-        # Once glibc has seen so large a block freed, it reuses memory instead of asking for fresh pages.
-        np.empty(31 << 20, np.uint8)
+        reuse_freed_memory()
         load_kernels_for(sum(file.rows for file in self.files))
         kept = found.catalog and self.places.tables(found.catalog.generation)
         for unfinished in set(self.places.folder.glob("tables-*")) - {kept}:

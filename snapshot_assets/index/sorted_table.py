@@ -1,6 +1,6 @@
 """A table on disk that maps keys to values. It is cut by key into files, which are its *parts*."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from snapshot_assets.index.columns import ColumnFile, key_columns, write_columns
 
 KeyedRows = tuple[Ints, ...]
 """Columns of one length: keys, and then any values."""
+_Matches = tuple[ColumnFile, Ints, Ints, Ints]
+"""A part, which of some keys it has, where their values start, and how many there are."""
 
 
 def write_part(path: Path, rows: KeyedRows) -> list[Part]:
@@ -46,20 +48,22 @@ class SortedTable:
     def length(self) -> int:
         return sum(ColumnFile(self.folder / part.name).length("values0") for part in self.parts)
 
-    def probe(self, keys: Ints, column: int = 0) -> tuple[Ints, Ints]:
-        """For every value of these keys: the place of its key in `keys`, and the value."""
-        which, values = [], []
-        for file, found, starts, counts in self._matches(keys):
+    def probe(self, keys: Ints, column: int = 0, most: int | None = None) -> tuple[Ints, Ints]:
+        """For every value of these keys: the place of its key in `keys`, and the value.
+
+        A key with more than `most` values gives none.
+        """
+        matches, which, values = list(self._matches(keys)), [], []
+        wanted = None if most is None else _totals(len(keys), matches) <= most
+        for file, found, starts, counts in matches:
+            counts = counts if wanted is None else counts * wanted[found]
             which.append(found.repeat(counts))
             values.append(file.take(f"values{column}", ranges(starts, counts)))
         return joined(which), joined(values)
 
     def count(self, keys: Ints) -> Ints:
         """How many rows each key has."""
-        totals = np.zeros(len(keys), np.int64)
-        for _, found, _, counts in self._matches(keys):
-            totals[found] += counts
-        return totals
+        return _totals(len(keys), self._matches(keys))
 
     def translate(self, keys: Ints) -> Ints:
         """Each key's value, or where it has none, the key itself."""
@@ -68,8 +72,7 @@ class SortedTable:
         keys[which] = values
         return keys
 
-    def _matches(self, keys: Ints) -> Iterator[tuple[ColumnFile, Ints, Ints, Ints]]:
-        """For each part: which of the keys it has, where their values start, and how many there are."""
+    def _matches(self, keys: Ints) -> Iterator[_Matches]:
         if not self.parts:
             return
         order = np.flatnonzero(keys >= 0)
@@ -86,3 +89,10 @@ class SortedTable:
             if "repeats" in file:
                 before, after = file.take_with_next("repeats", rows)
             yield file, order[inside][found], rows + before, after - before + 1
+
+
+def _totals(keys: int, matches: Iterable[_Matches]) -> Ints:
+    totals = np.zeros(keys, np.int64)
+    for _, found, _, counts in matches:
+        totals[found] += counts
+    return totals

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from snapshot_assets.core.arrays import Ints, firsts, ints, joined, ranges, sort_pairs
+from snapshot_assets.core.arrays import Ints, firsts, ints, joined, owners, ranges, sort_pairs
 from snapshot_assets.core.identifiers import bare_doi, doi_candidates
 from snapshot_assets.index.catalog import TRAITS, Catalog, Part, Places, Table
 from snapshot_assets.index.columns import ColumnFile, take, take_with_next
@@ -38,7 +38,7 @@ class Shards:
     def locate(self, positions: Ints) -> tuple[Ints, Ints, Ints]:
         """The positions in ascending order: the place of each in `positions`, its shard, and its row."""
         ordered, order = sort_pairs(positions, np.arange(len(positions)))
-        shards = self._bases.searchsorted(ordered, "right") - 1
+        shards = owners(np.diff(ordered.searchsorted(self._bases), append=len(ordered)))
         return order, shards, ordered - self._bases[shards]
 
     def take(self, name: str, positions: Ints) -> Ints:
@@ -66,10 +66,13 @@ class Tables:
         }
         self._reading = reading
 
-    def probe(self, table: Table, keys: Ints) -> tuple[Ints, Ints]:
-        """For every value of these keys: the place of its key in `keys`, and the value."""
+    def probe(self, table: Table, keys: Ints, most: int | None = None) -> tuple[Ints, Ints]:
+        """For every value of these keys: the place of its key in `keys`, and the value.
+
+        A key with more than `most` values gives none.
+        """
         with self._reading():
-            return self._tables[table].probe(keys)
+            return self._tables[table].probe(keys, most=most)
 
     def count(self, table: Table, keys: Ints) -> Ints:
         with self._reading():

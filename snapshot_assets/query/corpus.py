@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from snapshot_assets.core.arrays import Ints, distinct, firsts, joined, sort_pairs, spread
+from snapshot_assets.core.arrays import Ints, distinct, firsts, joined, reuse_freed_memory, sort_pairs, spread
 from snapshot_assets.core.errors import InputError
 from snapshot_assets.core.identifiers import LETTERS
 from snapshot_assets.core.paths import StrPath
@@ -88,10 +88,12 @@ def datasets_of(wanted: Wanted, release: Release) -> list[str]:
 
 def _work_numbers(reader: IndexReader, ids: Identifiers) -> Ints:
     """An ID counts even without a record, since works can still cite it."""
+    reuse_freed_memory()
     wanted = Wanted(ids)
     if others := [dataset for dataset in wanted.datasets if dataset in LETTERS.keys() - {"works"}]:
         raise InputError(f"Only works cite and are cited, and some of these IDs are {others[0]}.")
-    return distinct(joined([reader.tables.survivors(wanted.ids("works")[1]), wanted.find(reader).keys]))
+    named = reader.tables.survivors(wanted.ids("works")[1])
+    return distinct(joined([named, wanted.find(reader, by_id=False).keys]))
 
 
 def _combined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

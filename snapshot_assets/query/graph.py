@@ -10,7 +10,7 @@ import pyarrow as pa
 from snapshot_assets.core.arrays import Ints, Mask, distinct, distinct_pairs, ints, joined
 from snapshot_assets.core.identifiers import PLACEHOLDER
 from snapshot_assets.index.catalog import Table
-from snapshot_assets.index.keys import FIRST_TEXT_KEY, NO_KEY, as_strings, stem_keys
+from snapshot_assets.index.keys import FIRST_TEXT_KEY, as_strings, stem_keys
 from snapshot_assets.query.reader import IndexReader
 
 
@@ -61,10 +61,7 @@ class Graph:
 
         A stem with more than `most` works gives none. Now and then a work is there by chance.
         """
-        keys = stem_keys(as_strings(stems))
-        if most is not None:
-            keys[self._reader.tables.count(Table.TITLES, keys) > most] = NO_KEY
-        return self._works(*self._reader.tables.probe(Table.TITLES, keys))
+        return self._works(*self._reader.tables.probe(Table.TITLES, stem_keys(as_strings(stems)), most))
 
     def _works(self, which: Ints, positions: Ints) -> tuple[Ints, Ints]:
         which, ids = distinct_pairs(which, self._reader.tables.ids_at(positions))
@@ -92,13 +89,14 @@ class Graph:
 
     def citing(self, ids: npt.ArrayLike) -> Edges:
         """The citations of these works, under their own IDs or any that were merged into them."""
-        return Edges(*distinct_pairs(*self._citations(distinct(ids))))
-
-    def _citations(self, numbers: Ints) -> tuple[Ints, Ints]:
+        numbers = distinct(ids)
         numbers = numbers[self.survivors(numbers) == numbers]
         owners, aliases = self._reader.tables.probe(Table.ALIASES, numbers)
         which, positions = self._reader.tables.probe(Table.CITERS, joined([numbers, aliases]))
-        return self._reader.tables.ids_at(positions), joined([numbers, numbers[owners]])[which]
+        # An ID and a place in `numbers` fit in one word, which two IDs do not, and so sort faster.
+        places = joined([np.arange(len(numbers)), owners])[which]
+        sources, places = distinct_pairs(self._reader.tables.ids_at(positions), places)
+        return Edges(sources, numbers[places])
 
     def cited(self, ids: npt.ArrayLike) -> Edges:
         """The references of these works. A target may be unknown, deleted or the placeholder."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 
 from snapshot_assets.core.arrays import Ints, among, distinct, ints
+from snapshot_assets.index.catalog import TRAITS
+from snapshot_assets.index.keys import work_numbers
 from snapshot_assets.query.graph import Graph
 from snapshot_assets.references.matching import DESCRIBED_BY, TitledWork
 from snapshot_assets.references.work_table import titled_works
@@ -29,6 +31,13 @@ class IndexedTitles:
         return ints(self._graph.entries(works)["publication_year"].fill_null(0).to_numpy())
 
     def described(self, works: Ints) -> Iterator[TitledWork]:
-        columns = [name for name in DESCRIBED_BY if name in self._graph.schema.names]
+        """The index has the year and the type, which saves two pages for each work."""
+        known, names = self._graph.entries(works), self._graph.schema.names
+        columns = [name for name in DESCRIBED_BY if name in names and name not in TRAITS]
         for records in self._graph.fetch(works, columns, self._workers):
-            yield from titled_works(records)
+            traits = known.take(known["id"].to_numpy().searchsorted(work_numbers(records["id"])))
+            yield from titled_works(pa.table(_columns(records) | _columns(traits)))
+
+
+def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))

@@ -112,8 +112,9 @@ class Wanted:
         pairs = [*self._numbers.get(dataset, []), (ints(list(names)), id_keys(list(names.values()), dataset))]
         return joined(entries for entries, _ in pairs), joined(keys for _, keys in pairs)
 
-    def find(self, reader: IndexReader) -> Found:
-        found = [_by_key(reader, *self.ids(reader.dataset))]
+    def find(self, reader: IndexReader, by_id: bool = True) -> Found:
+        """Without `by_id`, it may leave out the entries that `ids` gives."""
+        found = [_by_key(reader, *self.ids(reader.dataset))] if by_id else []
         if reader.dataset == "works":
             by_pmid = reader.tables.probe(Table.PMIDS, ints(list(self._pmids.values())))
             by_doi = reader.tables.probe_dois(list(self._others.values()))
@@ -129,7 +130,7 @@ class Wanted:
         spellings: list[Callable[[str], str]] = [short_id]
         if reader.dataset not in LETTERS:
             spellings += [str.lower, _upper_name, lambda name: f"{reader.dataset}/{name}"]
-        for spell in spellings:
+        for spell in spellings if names else ():
             left = ints(list(names))
             left = left[~among(left, distinct(joined(part.entries for part in found)))]
             keys = id_keys([spell(names[entry]) for entry in left.tolist()], reader.dataset)

@@ -88,6 +88,9 @@ def test_rows_that_are_sorted_on_disk_are_all_found(tmp_path_factory, batches, w
         asked = ints([-1, *reversed(counts), 2**62 + 1])
         which, values = table.probe(asked)
         assert sorted(zip(asked[which].tolist(), values.tolist(), strict=True)) == rows
+        which, values = table.probe(asked, most=3)
+        few = [row for row in rows if counts[row[0]] <= 3]
+        assert sorted(zip(asked[which].tolist(), values.tolist(), strict=True)) == few
         assert table.count(asked).tolist() == [counts[key] for key in asked]
     if whole_keys:
         assert all(a.last < b.first for a, b in zip(table.parts, table.parts[1:], strict=False))
