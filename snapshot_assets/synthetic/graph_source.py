@@ -46,7 +46,7 @@ class GraphSource:
 
     @cached_property
     def changed_files(self) -> list[int]:
-        return self._some(self.corpus.files, CHANGED_FILES).tolist()
+        return list(map(int, self._some(self.corpus.files, CHANGED_FILES)))
 
     @cached_property
     def deleted_ids(self) -> Ints:
