@@ -26,6 +26,7 @@ def fresh(bench, source, name="root"):
 def warm_up(bench):
     """Compile the kernels."""
     command("all", "--root-dir", fresh(bench, release(bench, "warm-up", [12_000])))
+    index.warm_up(bench)
 
 
 def run(bench):

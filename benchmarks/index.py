@@ -84,11 +84,21 @@ def walk(root, ids_file):
     print(len(nodes), len(edges.source), seconds)
 
 
+def warm_up(bench):
+    """Compile the kernels, which an installation does once."""
+    from snapshot_assets.core.titles import WORTH_A_KERNEL
+    from snapshot_assets.synthetic.narrow import write_narrow
+
+    write_narrow(root := bench.scratch("index-warm-up"), WORTH_A_KERNEL, files=8)
+    command("index", "--root-dir", root)
+
+
 def run(bench):
     import numpy as np
 
     from snapshot_assets.query.corpus import Corpus
 
+    warm_up(bench)
     corpus, folder = narrow_root(bench, indexed=False), bench.scratch("index-files")
     root, works, files = corpus.root_dir, corpus.works, corpus.files
 

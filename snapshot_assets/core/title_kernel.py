@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from snapshot_assets.core.pointers import Array, address, kernel, pointer
 from snapshot_assets.core.titles import (
+    LABEL_STARTS,
     LONGEST_STEM,
     MARKUP,
     NOT_IN_A_STEM,
@@ -17,12 +18,13 @@ from snapshot_assets.core.titles import (
 )
 
 _WIDTH = 8
+_LABEL_WORDS = tuple(np.frombuffer(b"".join(LABEL_STARTS), np.uint32).tolist())
 _DROP, _BREAK, _DASH, _LEAVE = range(4)
 """What a byte does, where it does not stand for itself."""
 
 
 def simple_stems(titles: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The stems, and a mask of the titles that it left alone, for their markup or a rare character."""
+    """The stems, and a mask of the titles that it left alone, for markup, a label or a rare character."""
     _, offsets, data = titles.buffers()
     bounds = np.frombuffer(offsets or bytes(4), np.int32)[titles.offset :][: len(titles) + 1]
     out = np.empty(len(titles) * LONGEST_STEM * 4, np.uint8)
@@ -109,4 +111,6 @@ def _stems(
                 out[np.uint64(size)] = action
                 size += action != _DROP
             previous = byte
+        if size - ends[row] >= 4 and pointer(address(out) + ends[row], np.uint32)[0] in _LABEL_WORDS:
+            left[row] = True
         ends[row + 1] = size

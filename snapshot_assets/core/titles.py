@@ -34,7 +34,8 @@ _UNSEEN = ("Mn", "Mc", "Me", "Cf")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _TAG = re.compile(r"</?[a-zA-Z][\w:-]*(?:\s+[\w:-]+=[^<>]*|\s*/)?>|\\(?:(?:text|math)[a-z]{2,4}|rm|it)\b")
 _LABEL = re.compile(r"[\[ ]*(?:retracted|withdrawn|removed)(?: article| chapter)? ?[:\]] *")
-_LABEL_STEMS = ("rtrctd", "wthdrwn", "rmvd")
+LABEL_STARTS = (b"rtrc", b"wthd", b"rmvd")
+"""How a stem would begin if its label were left on."""
 NOT_IN_A_STEM = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) not in BREAKS) + b"aeiou"
 STEM_LETTERS = bytes.maketrans(b"z" + BREAKS.encode(), b"s" + b":" * len(BREAKS))
 """For `bytes.translate`, which is ten times quicker than that of text."""
@@ -82,8 +83,6 @@ def title_stems(titles: pa.Array | pa.ChunkedArray) -> pa.Array:
     from snapshot_assets.core.title_kernel import simple_stems
 
     stems, left = simple_stems(texts)
-    for label in _LABEL_STEMS:
-        left = pc.or_(left, pc.starts_with(stems, label).fill_null(False))
     return pc.replace_with_mask(stems, left, _one_by_one(texts.filter(left))) if left.true_count else stems
 
 

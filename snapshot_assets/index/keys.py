@@ -152,7 +152,9 @@ def _buffers(texts: pa.Array) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets if len(texts) else bytes(4), np.int32)
     bounds = bounds[texts.offset :][: len(texts) + 1] if len(texts) else bounds
-    return bounds[:-1], bounds[1:], np.frombuffer(data or b"", np.uint8)[: bounds[-1]]
+    octets = np.frombuffer(data or b"", np.uint8)[: bounds[-1]]
+    bounds.flags.writeable = octets.flags.writeable = False  # or a kernel is compiled for each kind
+    return bounds[:-1], bounds[1:], octets
 
 
 def scramble(words: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:

@@ -78,19 +78,16 @@ def _batches(path: Path, dataset: str, start: int, end: int, rows: int) -> Itera
     works = dataset == "works"
     fields = INDEXED if works else ("id", "updated_date", *FIELDS.get(dataset, ()))
     try:
-        with pa.OSFile(str(path)) as file:
-            # Arrow's own allocator would hand each batch's memory back to the system, and fault it in again.
-            reader = pq.ParquetReader(pa.system_memory_pool())
-            reader.open(
-                file,
-                read_dictionary=["type", "language"] if works else None,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-            footer = reader.metadata
+        with pq.ParquetFile(
+            path,
+            read_dictionary=["type", "language"] if works else None,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        ) as file:
+            footer = file.metadata
             if footer.num_rows != rows:
                 raise UnreadableError(f"it has {footer.num_rows:,} rows and was written with {rows:,}")
-            paths = enumerate(reader.column_paths)
+            paths = enumerate(file.reader.column_paths)
             numbers = {".".join(steps).replace(".list.element", ""): n for n, steps in paths}
             extra = ["_extra"] if works and not numbers.keys() >= set(_LATER_FIELDS) else []
             leaves = [numbers[field] for field in (*fields, *extra) if field in numbers]
@@ -102,7 +99,7 @@ def _batches(path: Path, dataset: str, start: int, end: int, rows: int) -> Itera
                     continue
                 size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
                 length = max(1, min(BATCH_ROWS, group.num_rows * BATCH_BYTES // size))
-                for batch in reader.iter_batches(length, [number], leaves, use_threads=False):
+                for batch in file.reader.iter_batches(length, [number], leaves, use_threads=False):
                     if wanted := batch[max(0, start - row) : end - row]:
                         yield wanted
                     if (row := row + len(batch)) >= end:

@@ -11,6 +11,8 @@ PIECES = [
     "<i>",
     "&amp;",
     "RETRACTED: ",
+    "[Withdrawn] ",
+    "Removed: ",
     "moss growth ",
     "ﷺ",
 ]
