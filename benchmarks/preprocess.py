@@ -28,7 +28,7 @@ def _with_redis(bench, port):
 
     source, label = prepared(1_000_000, 100)
     ours, theirs = _side_by_side(bench, source, flags, flags)
-    yield Row("preprocess, Redis", "CLI", label, ours, theirs, "8x, goal 10x")
+    yield Row("preprocess, Redis", "CLI", label, ours, theirs, "12x, goal 15x")
     for interface, function in (("Python", in_python), ("Dagster", in_dagster)):
         timing = call(function, source, bench.scratch("ours"), port)
         yield Row("preprocess, Redis", interface, label, timing, theirs)

@@ -35,17 +35,15 @@ class Scan:
 def scan(text: bytes, separator: str) -> Scan:
     """`text` starts at the start of a row."""
     data = np.frombuffer(text, np.uint8)
-    is_feed = data == ord("\n")
+    all_feeds = _pack(data == ord("\n"))
     quotes = _pack(data == ord('"'))
     inside = _running_parity(quotes)
     opening, closing = quotes & inside, quotes & ~inside
-    feeds = _pack(is_feed) & ~inside
+    feeds = all_feeds & ~inside
     separators = _pack(data == ord(separator)) & ~inside
     returns = _pack(data == ord("\r")) & ~inside
 
-    breaks = np.flatnonzero(is_feed)
-    row_breaks = np.flatnonzero((feeds[breaks >> 6] >> (breaks & 63).astype(np.uint64)) & 1)
-    bounds = np.concatenate(([0], breaks[row_breaks] + 1))
+    bounds = np.concatenate(([0], _positions(feeds) + 1))
     starts, ends, used = bounds[:-1], bounds[1:] - 1, int(bounds[-1])
     ends -= (ends > starts) & (data[ends - 1] == ord("\r"))
 
@@ -66,7 +64,7 @@ def scan(text: bytes, separator: str) -> Scan:
         stray=stray if stray < len(text) else None,
         all_quoted=_first(cell_starts & ~(opening | blank_lines)) >= used,
         used=used,
-        lines_used=int(breaks.searchsorted(used)),
+        lines_used=int(np.bitwise_count(all_feeds).sum()) - text.count(b"\n", used),
     )
 
 
@@ -75,6 +73,14 @@ def _pack(flags: NDArray[np.bool_]) -> Mask:
     mask = np.zeros(len(flags) // 64 + 1, "<u8")
     mask.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
     return mask
+
+
+def _positions(mask: Mask) -> Integers:
+    """Where the bits of a sparse mask are set."""
+    octets = mask.view(np.uint8)
+    filled = np.flatnonzero(octets != 0)
+    bits = np.flatnonzero(np.unpackbits(octets[filled], bitorder="little").view(np.bool_))
+    return filled[bits >> 3] * 8 + (bits & 7)
 
 
 def _running_parity(mask: Mask) -> Mask:

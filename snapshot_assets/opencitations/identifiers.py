@@ -13,7 +13,7 @@ SCHEME = r"[a-z][a-z0-9_-]*"
 NUMBERS = {"issn": ((8,), 4), "orcid": ((16,), 4), "isbn": ((10, 13), 13)}
 
 _GAP = r"[\s\x1c-\x1f\u200b]"
-_PLAIN = r"(?:doi:10\.[!-$&-9;-~][!-$&-~]*|(?:pmid|pmcid|openalex|arxiv|wikidata):[!-9;-~]+)"
+_PLAIN = r"(?:doi:10\.[!-$&-9;-~](?:[!-$&-~]*[!-$&-9;-~])?|(?:pmid|pmcid|openalex|arxiv|wikidata):[!-9;-~]+)"
 # Most cells need nothing but lower case in their DOIs, and never leave Polars.
 _PLAIN_CELL = f"^{_PLAIN}(?: {_PLAIN})*$"
 
@@ -43,7 +43,7 @@ def in_cells(cells: pl.Series) -> pl.DataFrame:
     """`in_cell` for a whole column: `row` and `identifier`, in the order of the rows."""
     table = cells.alias("identifier").to_frame().with_row_index("row")
     identifier = pl.col("identifier")
-    is_plain = cells.str.contains(_PLAIN_CELL) & ~cells.str.contains(": ", literal=True)
+    is_plain = cells.str.contains(_PLAIN_CELL)
     plain = table.filter(is_plain).with_columns(identifier.str.split(" ")).explode("identifier")
     plain = plain.with_columns(
         pl.when(identifier.str.starts_with("doi:")).then(identifier.str.to_lowercase()).otherwise(identifier)
