@@ -97,25 +97,32 @@ def is_current(ui, day):
 
 
 def searches(bench, source, root):
-    corpus = source.corpus
-    sample = corpus.ids(np.random.default_rng(bench.seed).choice(corpus.works, 2 * KEYPAPERS, replace=False))
-    listed = bench.scratch("keypapers") / "keypapers.txt"
-    listed.write_text("\n".join(f"W{n}" for n in sample[~np.isin(sample, source.deleted_ids)][:KEYPAPERS]))
-    search = "--keypapers-file", listed, "--root-dir", root
+    """Included studies are better cited than most works, as those of the oldest fiftieth are here."""
+    corpus, random = source.corpus, np.random.default_rng(bench.seed)
+    for kind, among in (("random", corpus.works), ("well-cited", corpus.works // 50)):
+        sample = corpus.ids(random.choice(among, 2 * KEYPAPERS, replace=False))
+        listed = bench.scratch("keypapers") / "keypapers.txt"
+        listed.write_text(
+            "\n".join(f"W{n}" for n in sample[~np.isin(sample, source.deleted_ids)][:KEYPAPERS])
+        )
+        search = "--keypapers-file", listed, "--root-dir", root
+        timing, size = timed_search(bench, *search)
+        beside = checked_by_plain_sql(bench, source, listed)
+        yield Row("snowball with its review files", "CLI", f"{kind}: {size}", timing, beside, "under 5 s")
+    timing, size = timed_search(bench, *search, "--indirect", 1000)
+    yield Row("the same with --indirect 1000", "CLI", f"{kind}: {size}", timing)
 
-    timing, size = timed_search(bench, *search)
+
+def checked_by_plain_sql(bench, source, listed):
     expected, found = bench.scratch("expected"), bench.folder / "scratch/ours"
-    beside = call(by_plain_sql, source.folder(DATES[-1]) / "data/parquet/works", listed, expected)
+    timing = call(by_plain_sql, source.folder(DATES[-1]) / "data/parquet/works", listed, expected)
     for ours, theirs in [
         (f"SELECT id FROM '{found}/nodes/*/*.parquet'", "nodes"),
         (f"""SELECT "from", "to" FROM '{found}/edges/edge_type=core/*.parquet'""", "edges"),
     ]:
         rows = sorted(duckdb.sql(ours).fetchall())
         assert rows and rows == sorted(duckdb.sql(f"FROM '{expected}/{theirs}.parquet'").fetchall()), theirs
-    yield Row("snowball with its review files", "CLI", size, timing, beside, "under 5 s")
-
-    timing, size = timed_search(bench, *search, "--indirect", 1000)
-    yield Row("snowball --indirect 1000 with its review files", "CLI", size, timing)
+    return timing
 
 
 def by_plain_sql(works, listed, out):

@@ -38,13 +38,12 @@ def _copy_plain(data: Pointer, at: int, end: int, out: Pointer, size: int) -> in
     """Copies a word eight bytes at a time, up to a quote or a backslash. Returns how many are the word's."""
     done = 0
     while at + done + 8 <= end:
-        eight = pointer(place_of(out, size + done), np.int64)[0] = pointer(
-            place_of(data, at + done), np.int64
-        )[0]
+        eight = pointer(place_of(data, at + done), np.int64)[0]
+        pointer(place_of(out, size + done), np.int64)[0] = eight
         quotes, backslashes = eight ^ QUOTE * _ONES, eight ^ BACKSLASH * _ONES
         zero_bytes = ((quotes - _ONES) & ~quotes | (backslashes - _ONES) & ~backslashes) & _ONES << 7
         if zero_bytes:
-            return done + (trailing_zeros(zero_bytes) >> 3)
+            return done + int(trailing_zeros(zero_bytes) >> 3)
         done += 8
     return done
 
