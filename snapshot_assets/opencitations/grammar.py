@@ -80,7 +80,8 @@ def _positions(mask: Mask) -> Integers:
     octets = mask.view(np.uint8)
     filled = np.flatnonzero(octets != 0)
     bits = np.flatnonzero(np.unpackbits(octets[filled], bitorder="little").view(np.bool_))
-    return filled[bits >> 3] * 8 + (bits & 7)
+    positions: Integers = filled[bits >> 3] * 8 + (bits & 7)
+    return positions
 
 
 def _running_parity(mask: Mask) -> Mask:

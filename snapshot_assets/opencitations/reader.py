@@ -17,7 +17,7 @@ from snapshot_assets.opencitations.meta_csv import COLUMNS, METADATA_FOLDER
 
 READ_BYTES = 1 << 20
 """Small enough for the masks of `scan` to stay in the processor's cache."""
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 12 << 20
 BLOCK_ROWS = 50_000
 LONGEST_ROW_BYTES = 16 << 20
 HEADER_WITHIN_LINES = 20

@@ -59,7 +59,8 @@ def _with_gaps(piece: Piece) -> pa.RecordBatch:
 def _as_text(block: Block) -> pl.Series:
     batches = list(map(_with_gaps, block.pieces))
     stream = pa.RecordBatchReader.from_batches(batches[0].schema, batches)
-    rows = pl.DataFrame(stream).to_series().gather_every(2).rechunk()
+    is_row = np.tile([True, False], len(block))  # `gather_every` would copy the text
+    rows = pl.DataFrame(stream).to_series().filter(is_row).rechunk()
     try:
         return rows.cast(pl.String)
     except pl.exceptions.PolarsError:
