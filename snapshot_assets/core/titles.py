@@ -75,6 +75,12 @@ def title_stem(plain: str) -> str:
     return stem[:LONGEST_STEM]
 
 
+def expect_titles(count: int) -> None:
+    """Load the kernel if that many titles are worth it, however small the batches that they come in."""
+    if count >= WORTH_A_KERNEL:
+        import snapshot_assets.core.title_kernel  # noqa: F401
+
+
 def title_stems(titles: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The stem of each title as it stands in a record. Null where it has none."""
     texts = (titles.combine_chunks() if isinstance(titles, pa.ChunkedArray) else titles).cast(pa.string())

@@ -14,11 +14,11 @@ from snapshot_assets.core.arrays import reuse_freed_memory
 from snapshot_assets.core.files import hash_file, sync_file, sync_folder
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.threads import in_order
+from snapshot_assets.core.titles import expect_titles
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.catalog import Catalog, Counts, IndexedFile, Part, Places, Table, write_catalog
 from snapshot_assets.index.columns import ColumnFile
 from snapshot_assets.index.freshness import Assessment
-from snapshot_assets.index.kernel_loader import load_kernels_for
 from snapshot_assets.index.merge import Merger
 from snapshot_assets.index.record_keys import UnreadableError, tables_of
 from snapshot_assets.index.removals import Removals, sort_removals
@@ -69,7 +69,7 @@ class Builder:
         dataset = self.state.name
         log.info(f"[index] dataset={dataset} files={len(self.files)} workers={self.budget.workers}")
         reuse_freed_memory()
-        load_kernels_for(sum(file.rows for file in self.files))
+        expect_titles(sum(file.rows for file in self.files))
         kept = found.catalog and self.places.tables(found.catalog.generation)
         for unfinished in set(self.places.folder.glob("tables-*")) - {kept}:
             shutil.rmtree(unfinished, ignore_errors=True)

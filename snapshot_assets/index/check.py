@@ -13,11 +13,11 @@ from snapshot_assets.core.arrays import Ints, distinct_pairs
 from snapshot_assets.core.files import hash_file
 from snapshot_assets.core.progress import phase
 from snapshot_assets.core.threads import in_order
+from snapshot_assets.core.titles import expect_titles
 from snapshot_assets.index.budget import Budget
 from snapshot_assets.index.catalog import Catalog, Part, Places, Table
 from snapshot_assets.index.columns import ColumnFile, DamagedFileError
 from snapshot_assets.index.hidden import HiddenRows
-from snapshot_assets.index.kernel_loader import load_kernels_for
 from snapshot_assets.index.keys import NO_KEY, scramble
 from snapshot_assets.index.record_keys import UnreadableError, tables_of
 from snapshot_assets.index.removals import Removals, sort_removals
@@ -74,7 +74,7 @@ class _Check:
             [partial(self._digest_part, *pair) for pair in parts],
             [partial(self._digest_span, span) for span in spans_of(self.dataset, self.catalog.files)],
         ]
-        load_kernels_for(sum(file.rows for file in self.catalog.files))
+        expect_titles(sum(file.rows for file in self.catalog.files))
         stored: Counter[Table] = Counter()
         expected: Counter[Table] = Counter()
         for merged, survivors in self.removals.survivors:

@@ -23,7 +23,6 @@ from snapshot_assets.core.identifiers import (
     parse_pmid,
     short_id,
 )
-from snapshot_assets.index import kernel_loader
 
 FIRST_TEXT_KEY = 1 << 61
 NO_KEY = 1 << 62
@@ -98,10 +97,6 @@ def text_keys(texts: pa.Array | Sequence[str]) -> Ints:
 def numbers_after(prefix: str, texts: pa.Array) -> Ints:
     """The number in each text that is just `prefix` and digits with no leading zero; otherwise `NO_KEY`."""
     starts, ends, data = _buffers(texts)
-    if (kernels := kernel_loader.kernels) and len(prefix) in kernels.PREFIX_SIZES:
-        numbers, lead = np.full(len(texts), NO_KEY), np.frombuffer(prefix.encode(), np.uint8)
-        kernels.read_numbers(lead, starts, ends, data, _MOST_DIGITS, numbers)
-        return np.where(flags(texts.is_valid()), numbers, NO_KEY) if texts.null_count else numbers
     digits = ends - starts - len(prefix)
     usual = flags(pc.starts_with(texts, prefix)) & (digits > 0) & (digits <= _MOST_DIGITS)
     if not usual.any():
@@ -152,33 +147,24 @@ def _buffers(texts: pa.Array) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets if len(texts) else bytes(4), np.int32)
     bounds = bounds[texts.offset :][: len(texts) + 1] if len(texts) else bounds
-    octets = np.frombuffer(data or b"", np.uint8)[: bounds[-1]]
-    bounds.flags.writeable = octets.flags.writeable = False  # or a kernel is compiled for each kind
-    return bounds[:-1], bounds[1:], octets
+    return bounds[:-1], bounds[1:], np.frombuffer(data or b"", np.uint8)[: bounds[-1]]
 
 
 def scramble(words: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:
     """SplitMix64's mixing step, in place."""
-    words ^= words >> np.uint64(30)
-    words *= np.uint64(0xBF58476D1CE4E5B9)
-    words ^= words >> np.uint64(27)
-    words *= np.uint64(0x94D049BB133111EB)
-    words ^= words >> np.uint64(31)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> shift
+        words *= np.uint64(factor)
+    words ^= words >> 31
     return words
 
 
 def _hashes(data: npt.NDArray[np.uint8], starts: npt.ArrayLike, ends: npt.ArrayLike) -> Ints:
     """Each string's length and eight-byte words, scrambled together. Arrow has no hash of its own."""
-    padded = np.concatenate([data, np.zeros(8, np.uint8)])
+    words = np.ndarray(len(data) + 1, "<u8", np.concatenate([data, np.zeros(8, np.uint8)]).data, 0, (1,))
     at, left = ints(starts), ints(ends) - ints(starts)
-    hashes = left.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    (kernel_loader.kernels.mix_in if kernel_loader.kernels else _mix_in)(padded, at, left, hashes)
-    return (hashes >> 3).view(np.int64) | FIRST_TEXT_KEY
-
-
-def _mix_in(padded: npt.NDArray[np.uint8], at: Ints, left: Ints, hashes: npt.NDArray[np.uint64]) -> None:
-    words = np.ndarray(len(padded) - 7, "<u8", padded.data, 0, (1,))
-    state, rows = hashes.copy(), np.arange(len(at))
+    hashes = np.empty(len(at), np.uint64)
+    state, rows = left.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), np.arange(len(at))
     while len(rows):
         word, ending = words[at], left.min() <= 8
         if ending:
@@ -190,3 +176,4 @@ def _mix_in(padded: npt.NDArray[np.uint8], at: Ints, left: Ints, hashes: npt.NDA
             hashes[rows] = state
             more = np.flatnonzero(left > 0)
             state, rows, at, left = state[more], rows[more], at[more], left[more]
+    return (hashes >> 3).view(np.int64) | FIRST_TEXT_KEY

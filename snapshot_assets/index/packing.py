@@ -12,7 +12,6 @@ import numpy as np
 import numpy.typing as npt
 
 from snapshot_assets.core.arrays import Ints
-from snapshot_assets.index import kernel_loader
 
 BLOCK = 512
 """The values in a block."""
@@ -29,54 +28,45 @@ def pack(values: Ints) -> npt.NDArray[np.uint8]:
     """
     if short := -len(values) % BLOCK:
         values = np.append(values, np.full(short, values[-1]))
-    blocks = np.ascontiguousarray(values, np.int64).reshape(-1, BLOCK)
+    blocks = values.reshape(-1, BLOCK)
     bases = blocks.min(axis=1)
     width = int((blocks.max(axis=1) - bases).max()).bit_length()
     width = 64 if width > _WIDEST_SHIFTED else width
     packed = np.empty((len(blocks), _BASE_BYTES + width * BLOCK // 8 + SPARE_BYTES), np.uint8)
     packed[:, :_BASE_BYTES].view("<i8")[:, 0] = bases
     if width:
-        fill = kernel_loader.kernels.fill_groups if kernel_loader.kernels else _fill_groups
-        fill(blocks, bases, width, packed)
+        lanes = np.subtract(blocks.reshape(len(blocks), 8, -1).swapaxes(0, 1), bases[:, None], order="C")
+        words, word = np.empty((*lanes[0].shape, -(-width // 8)), "<i8"), lanes[0]
+        for lane in range(1, 8):
+            number, shift = divmod(lane * width, 64)
+            if shift:
+                word |= lanes[lane] << shift
+            if not shift or shift + width > 64:
+                words[..., number - (not shift)] = word
+                word = lanes[lane] >> (-shift % 64)
+        words[..., -1] = word
+        groups = np.ndarray(word.shape, f"V{width}", words.data, 0, words.strides[:2])
+        packed[:, _BASE_BYTES:-SPARE_BYTES].view(groups.dtype)[:] = groups
     return packed
-
-
-def _fill_groups(blocks: Ints, bases: Ints, width: int, packed: npt.NDArray[np.uint8]) -> None:
-    lanes = np.subtract(blocks.reshape(len(blocks), 8, -1).swapaxes(0, 1), bases[:, None], order="C")
-    words, word = np.empty((*lanes[0].shape, -(-width // 8)), "<i8"), lanes[0]
-    for lane in range(1, 8):
-        number, shift = divmod(lane * width, 64)
-        if shift:
-            word |= lanes[lane] << shift
-        if not shift or shift + width > 64:
-            words[..., number - (not shift)] = word
-            word = lanes[lane] >> (-shift % 64)
-    words[..., -1] = word
-    groups = np.ndarray(word.shape, f"V{width}", words.data, 0, words.strides[:2])
-    packed[:, _BASE_BYTES:-SPARE_BYTES].view(groups.dtype)[:] = groups
 
 
 def unpack(blocks: Sequence[memoryview]) -> Ints:
     """A row of values for each block."""
-    values, done = np.empty((len(blocks), BLOCK), np.int64), 0
-    read = kernel_loader.kernels.read_groups if kernel_loader.kernels else _read_groups
+    values, done = np.empty((len(blocks), 8, BLOCK // 8), np.int64), 0
     for size, alike in groupby(blocks, len):
         for some in _at_once(alike):
-            content = np.frombuffer(b"".join([*some, bytes(8)]), np.uint8)
-            read(content, (size - _BASE_BYTES) * 8 // BLOCK, values[done : done + len(some)])
-            done += len(some)
-    return values
-
-
-def _read_groups(packed: npt.NDArray[np.uint8], width: int, blocks: Ints) -> None:
-    size, lanes = _BASE_BYTES + width * BLOCK // 8, blocks.reshape(len(blocks), 8, -1)
-    for lane in range(8):
-        start = _BASE_BYTES + lane * width // 8
-        lanes[:, lane] = np.ndarray(lanes[:, lane].shape, "<i8", packed.data, start, (size, width))
-    if width % 8:
-        blocks >>= np.arange(8).repeat(BLOCK // 8) * width % 8
-    blocks &= (1 << min(width, 63)) - 1
-    blocks += np.ndarray((len(blocks), 1), "<i8", packed.data, 0, (size, 8))
+            content, width = b"".join([*some, bytes(8)]), (size - _BASE_BYTES) * 8 // BLOCK
+            own = values[done : done + len(some)]
+            for lane in range(8):
+                start = _BASE_BYTES + lane * width // 8
+                own[:, lane] = np.ndarray(own[:, lane].shape, "<i8", content, start, (size, width))
+            rows = own.reshape(len(own), BLOCK)
+            if width % 8:
+                rows >>= np.arange(8).repeat(BLOCK // 8) * width % 8
+            rows &= (1 << min(width, 63)) - 1
+            rows += np.ndarray((len(own), 1), "<i8", content, 0, (size, 8))
+            done += len(own)
+    return values.reshape(-1, BLOCK)
 
 
 def _at_once(blocks: Iterator[memoryview]) -> Iterator[list[memoryview]]:

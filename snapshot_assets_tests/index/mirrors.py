@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from snapshot_assets.core import duck
 from snapshot_assets.core.paths import Root
-from snapshot_assets.index import budget, build, columns, kernel_loader, packing, record_keys, shards, sorter
+from snapshot_assets.index import budget, build, columns, packing, record_keys, shards, sorter
 from snapshot_assets.parquet import rows
 from snapshot_assets.readers import attach_views
 from snapshot_assets.state.settings import read_settings, store_settings
@@ -62,16 +62,6 @@ def numbers(records):
 def viewing(root):
     with duck.connect() as connection:
         yield connection, attach_views(connection, root)
-
-
-@contextmanager
-def with_kernels(loaded):
-    """As in a large build, or as in a reader."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel_loader, "kernels", None)
-        kernel_loader.load_kernels_for(10**9 if loaded else 0)
-        assert bool(kernel_loader.kernels) == loaded
-        yield
 
 
 @contextmanager

@@ -11,26 +11,22 @@ from snapshot_assets.core.arrays import ints
 from snapshot_assets.index.columns import ColumnFile, DamagedFileError, write_columns
 from snapshot_assets.index.sorted_table import SortedTable, write_part
 from snapshot_assets.index.sorter import Sorter
-from snapshot_assets_tests.index.mirrors import flip_byte, tiny_pieces, with_kernels
+from snapshot_assets_tests.index.mirrors import flip_byte, tiny_pieces
 
 
-@pytest.mark.parametrize("kernels_write", [False, True])
-@pytest.mark.parametrize("kernels_read", [False, True])
-def test_columns_of_every_width_read_back(tmp_path, kernels_write, kernels_read):
+def test_columns_of_every_width_read_back(tmp_path):
     random = np.random.default_rng(0)
     columns = {str(bits): np.append(random.integers(0, 2**bits, 1500), 2**bits - 1) for bits in range(64)}
     columns["lifted"], columns["strided"] = columns["20"] + 2**50, columns["33"].repeat(2)[::2]
-    with with_kernels(kernels_write):
-        write_columns(tmp_path / "file", {"empty": ints([]), **columns})
+    write_columns(tmp_path / "file", {"empty": ints([]), **columns})
     file = ColumnFile(tmp_path / "file")
     file.check()
     rows = ints([1500, 0, *range(500, 530)])
-    with with_kernels(kernels_read):
-        assert file.read("empty").tolist() == file.take("empty", ints([])).tolist() == []
-        for name, values in columns.items():
-            assert file.read(name).tolist() == values.tolist()
-            assert file.read(name, 700, 1100).tolist() == values[700:1100].tolist()
-            assert file.take(name, rows).tolist() == values[rows].tolist()
+    assert file.read("empty").tolist() == file.take("empty", ints([])).tolist() == []
+    for name, values in columns.items():
+        assert file.read(name).tolist() == values.tolist()
+        assert file.read(name, 700, 1100).tolist() == values[700:1100].tolist()
+        assert file.take(name, rows).tolist() == values[rows].tolist()
 
 
 def test_a_damaged_file_gives_the_right_answer_or_an_error(tmp_path):

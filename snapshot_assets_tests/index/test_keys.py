@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from snapshot_assets.core.arrays import distinct_pairs, ints, owners
 from snapshot_assets.core.identifiers import PMID_PREFIX, WORK_PREFIX, bare_doi, short_id, work_number
 from snapshot_assets.index.keys import NO_KEY, doi_keys, id_keys, numbers_after, text_keys
-from snapshot_assets_tests.index.mirrors import with_kernels
 
 NUMBERS = (
     st.integers(0, 9)
@@ -60,18 +59,16 @@ def near_numbers(draw, prefix):
     )
 
 
-@pytest.mark.parametrize("kernel", [False, True])
 @pytest.mark.parametrize("prefix", [WORK_PREFIX, PMID_PREFIX, "eight by", "W"])
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(data=st.data())
-def test_numbers_are_read_as_a_pattern_reads_them(kernel, prefix, data):
+def test_numbers_are_read_as_a_pattern_reads_them(prefix, data):
     texts = data.draw(st.lists(near_numbers(prefix), min_size=1, max_size=20))
     nulls = data.draw(st.sets(st.integers(0, len(texts))))
     valid = pa.array([place not in nulls for place in range(len(texts))]).buffers()[1]
     column = pa.Array.from_buffers(pa.string(), len(texts), [valid, *pa.array(texts).buffers()[1:]])[1:]
     found = (re.fullmatch(re.escape(prefix) + "([1-9][0-9]{0,17})", t or "") for t in column.to_pylist())
-    with with_kernels(kernel):
-        assert numbers_after(prefix, column).tolist() == [int(one[1]) if one else NO_KEY for one in found]
+    assert numbers_after(prefix, column).tolist() == [int(one[1]) if one else NO_KEY for one in found]
 
 
 @settings(max_examples=300)
@@ -93,12 +90,3 @@ def test_dois_have_the_same_key_just_when_they_are_the_same(dois):
 def test_similar_dois_do_not_collide():
     dois = [f"10.{a}/j.{b}" for a in range(1000, 1500) for b in range(1000)]
     assert len(np.unique(text_keys(dois))) == len(dois)
-
-
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(st.none() | st.text(max_size=30)))
-def test_the_kernel_hashes_as_readers_do(texts):
-    with with_kernels(False):
-        expected = text_keys(texts).tolist()
-    with with_kernels(True):
-        assert text_keys(pa.array(["first", *texts], pa.string())[1:]).tolist() == expected

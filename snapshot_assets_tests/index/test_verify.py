@@ -8,7 +8,7 @@ from snapshot_assets.index.build import build_indexes
 from snapshot_assets.index.verify import verify_index
 from snapshot_assets.query.corpus import Corpus
 from snapshot_assets_tests.index.conftest import FILES
-from snapshot_assets_tests.index.mirrors import flip_byte, pairs, publish, with_kernels
+from snapshot_assets_tests.index.mirrors import flip_byte, pairs, publish
 from snapshot_assets_tests.support import cli, part, work
 
 
@@ -28,14 +28,6 @@ def test_damage_is_found_refused_and_mended(root, pattern, damage):
     assert "sa.build_indexes(" in report.problems[0]
     assert build_indexes(root).ok and verify_index(root).ok
     assert pairs(Corpus(root).citing("W1")) == [(4, 1), (5, 1)]
-
-
-def test_what_the_kernels_build_is_verified_and_read_without_them(root):
-    with with_kernels(True):
-        assert build_indexes(root, rebuild=True).ok
-    with with_kernels(False):
-        assert verify_index(root).ok
-        assert pairs(Corpus(root).citing("pmid:77")) == [(1, 2)]
 
 
 def nothing_hidden(original):
