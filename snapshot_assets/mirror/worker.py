@@ -22,7 +22,6 @@ TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "MIMALLOC_PURGE_DELAY": "2000",  # and Arrow's allocator after a hundredth of a second
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the kernel gives them only on request
 }
 """The environment of a process that converts. It is read only when the process starts."""
 
