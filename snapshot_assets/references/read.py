@@ -87,15 +87,10 @@ def read_decisions(path: StrPath) -> list[Entry]:
 
 def decoded(content: bytes) -> str:
     """UTF-8, UTF-16 or Windows-1252 as text, without control characters and with one kind of line end."""
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        from bs4.dammit import UnicodeDammit  # slow to import
+    from bs4.dammit import UnicodeDammit
 
-        text = (
-            UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
-        )
-    text = NOT_TEXT.sub("", text).replace("\xa0", " ")
+    text = UnicodeDammit(content or b" ", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
+    text = NOT_TEXT.sub("", text or "").replace("\xa0", " ")
     text = re.sub(r"(?m)^```\w*\s*?$", "", text) if "```" in text else text  # as a chat or a README gives it
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
