@@ -55,3 +55,14 @@ def test_only_a_few_databases_stay_open(tmp_path):
                 instance.report_engine_event(message, run)
         paths = {file.path for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path))}
         assert 0 < sum(path.endswith(".db") for path in paths) <= sqlite.MOST_OPEN_DATABASES
+
+
+def test_a_database_that_a_kill_left_empty_is_set_up(tmp_path):
+    (tmp_path / "history/runs").mkdir(parents=True)
+    for name in ("runs.db", "runs/index.db"):
+        (tmp_path / "history" / name).touch()
+    with dg.DagsterInstance.from_config(str(tmp_path)) as instance:
+        run = instance.add_run(dg.DagsterRun("job"))
+        (tmp_path / f"history/runs/{run.run_id}.db").touch()
+        instance.report_engine_event("made", run)
+        assert [event.message for event in instance.all_logs(run.run_id)] == ["made"]

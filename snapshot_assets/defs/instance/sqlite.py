@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakSet
 
 import sqlalchemy
 from alembic.script import ScriptDirectory
@@ -68,13 +69,14 @@ def _lasting_engine(url: str, path: str) -> sqlalchemy.Engine:
 
     @sqlalchemy.event.listens_for(engine, "before_cursor_execute")
     def note_cursor(connection: sqlalchemy.Connection, cursor: sqlite3.Cursor, *_: object) -> None:
-        connection.info.setdefault("cursors", []).append(cursor)
+        # Weakly, since Dagster drops some results unread, and an open one would make its commit fail.
+        connection.info.setdefault("cursors", WeakSet()).add(cursor)
 
     @sqlalchemy.event.listens_for(engine, "checkin")
     def as_if_closed(raw: sqlite3.Connection | None, record: Any) -> None:
         if raw is None:
             return
-        for cursor in record.info.pop("cursors", ()):
+        for cursor in list(record.info.pop("cursors", ())):
             cursor.close()  # one with rows left would keep later queries from seeing what is new
         if raw.total_changes != record.info.get("changes", 0):
             record.info["changes"] = raw.total_changes
