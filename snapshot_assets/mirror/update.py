@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from snapshot_assets.core.errors import LimitError, ServiceError, SnapshotError
-from snapshot_assets.core.files import changed_ns, locked
+from snapshot_assets.core.files import changed_ns, locked, remove_partials
 from snapshot_assets.core.progress import log, phase
 from snapshot_assets.core.remedies import option
 from snapshot_assets.index import kept
@@ -26,7 +26,7 @@ from snapshot_assets.state.datasets import chosen_layouts, layouts_on_disk
 from snapshot_assets.state.downloads import Change, read_ledger
 from snapshot_assets.state.goal import Goal, Step, only_copy_error
 from snapshot_assets.state.manifests import accept_manifest
-from snapshot_assets.state.receipts import retire
+from snapshot_assets.state.receipts import file_lock, retire
 from snapshot_assets.state.settings import ALL, read_settings, store_settings
 from snapshot_assets.state.shrink import Extent, ShrinkError
 from snapshot_assets.state.source_notes import Finding, SourceNote, store_notes
@@ -148,7 +148,20 @@ def _begin(update: Update, dry_run: bool) -> Update:
     if update.switches:
         update.datasets = [state.again() for state in update.datasets]
         _find_work(update, update.datasets)
+    _remove_leftovers(update)
     return update
+
+
+def _remove_leftovers(update: Update) -> None:
+    """Of killed conversions that will not be begun again, as when a setting has been changed back."""
+    for state in update.datasets:
+        folder = state.root.parquet / state.name
+        names = (path.relative_to(folder) for path in folder.rglob(".*.parquet.*.partial"))
+        stems = {name.with_name(name.name[1:].rpartition(".parquet.")[0]).as_posix() for name in names}
+        for source in (file.source for file in state.files if file.source.stem in stems):
+            if not {Step.REWRITE, Step.CONVERT} & {*update.steps.get(source, ())}:
+                with file_lock(state.root, state.name, source.path):
+                    remove_partials((target := folder / source.stem).parent, f"{target.name}.parquet.")
 
 
 def _admit(update: Update, local: Sequence[DatasetState], plans: Sequence[Plan], dry_run: bool) -> Room:

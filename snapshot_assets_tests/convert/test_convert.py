@@ -137,3 +137,14 @@ def test_a_killed_worker_fails_its_own_file_and_the_largest_go_first():
     outcomes = list(run_files(load_profile(workers=1), queue, partial(die_on, "7"), label=""))
     assert [(o.source.path, o.problem is None) for o in outcomes] == [("9", 1), ("7", 0), ("5", 1), ("3", 1)]
     assert "its worker was killed" in outcomes[1].problem
+
+
+def test_what_a_killed_conversion_left_goes_though_its_file_needs_no_more(tmp_path):
+    write_dataset(tmp_path, {part(): [work(1)]})
+    assert sa.convert(tmp_path).ok
+    [converted] = (tmp_path / "parquet").rglob("*.parquet")
+    files.partial_path(converted).write_bytes(b"half of another split")
+
+    assert sa.convert(tmp_path).ok
+
+    assert list(converted.parent.iterdir()) == [converted]
